@@ -1,0 +1,61 @@
+cmake_minimum_required(VERSION 3.25)
+project(nearcode VERSION 0.1.0 LANGUAGES CXX)
+
+include(CheckLanguage)
+if(NOT DEFINED NEARCODE_CUDA)
+  check_language(CUDA)
+endif()
+if(CMAKE_CUDA_COMPILER)
+  set(cuda_by_default ON)
+endif()
+option(NEARCODE_CUDA "Build the CUDA back end" ${cuda_by_default})
+option(NEARCODE_TESTS "Build the tests" OFF)
+option(NEARCODE_BENCHMARKS "Build the benchmarks" OFF)
+
+if(NOT CMAKE_BUILD_TYPE AND PROJECT_IS_TOP_LEVEL)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
+endif()
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_CXX_VISIBILITY_PRESET hidden)
+set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
+
+find_package(Threads REQUIRED)
+find_package(fmt REQUIRED)
+
+# How all of the project's own code is compiled. kernels/distance.hpp relies on there being no contraction.
+add_library(nearcode_settings INTERFACE)
+target_include_directories(nearcode_settings INTERFACE ${PROJECT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/include)
+target_compile_options(nearcode_settings INTERFACE
+  $<$<COMPILE_LANGUAGE:CXX>:-Wall -Wextra -ffp-contract=off -fno-math-errno>)
+target_link_libraries(nearcode_settings INTERFACE fmt::fmt-header-only Threads::Threads)
+
+# The library's code. Tests and benchmarks link it directly, to reach what the shared library hides.
+add_library(nearcode_objects OBJECT
+  engine/context.cpp
+  engine/copy.cpp
+  engine/frame.cpp
+  engine/lanes.cpp
+  engine/memory.cpp
+  engine/names.cpp
+  engine/pipeline.cpp
+  engine/plan.cpp
+  engine/thread_pool.cpp
+  index/checks.cpp
+  index/index.cpp)
+target_link_libraries(nearcode_objects PUBLIC nearcode_settings)
+set_source_files_properties(engine/names.cpp PROPERTIES COMPILE_DEFINITIONS NEARCODE_VERSION="${PROJECT_VERSION}")
+
+include(cmake/cpu.cmake)
+include(cmake/cuda.cmake)
+
+add_library(nearcode SHARED)
+add_library(nearcode::nearcode ALIAS nearcode)
+target_link_libraries(nearcode PRIVATE nearcode_objects)
+target_include_directories(nearcode PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
+target_compile_features(nearcode PUBLIC cxx_std_20)

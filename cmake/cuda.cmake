@@ -1,0 +1,2 @@
+# The CUDA back end.
+target_sources(nearcode_objects PRIVATE engine/cuda/absent.cpp)

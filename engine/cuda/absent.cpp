@@ -1,0 +1,24 @@
+// Stands for the CUDA back end in a build without it: every use is refused.
+#include "engine/cuda/backend.hpp"
+
+namespace nearcode::engine::cuda {
+namespace {
+
+[[noreturn]] void refuse() { throw DeviceError("no usable GPU: this build of nearcode has no CUDA support"); }
+
+}  // namespace
+
+bool is_started() { return false; }
+int device_count() { refuse(); }
+DeviceInfo describe_device(int /*ordinal*/) { refuse(); }
+MemoryPool& pinned_pool(const Context& /*context*/, int /*ordinal*/) { refuse(); }
+void synchronize(const Context& /*context*/, int /*ordinal*/) { refuse(); }
+void download(const Context& /*context*/, const Vectors& /*from*/, void* /*dense_host_rows*/) { refuse(); }
+void upload(const Context& /*context*/, const Results& /*from*/, const Results& /*to*/) { refuse(); }
+
+std::unique_ptr<Backend> make_backend(const Context& /*context*/, int /*ordinal*/, const Vectors& /*rows*/,
+                                      const IndexShape& /*shape*/, bool /*borrow*/) {
+  refuse();
+}
+
+}  // namespace nearcode::engine::cuda

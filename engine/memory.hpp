@@ -1,0 +1,129 @@
+// Memory under a budget: long-lived blocks for indexes, and scratch that searches borrow and give back.
+#pragma once
+
+#include <condition_variable>
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <mutex>
+#include <string>
+#include <vector>
+
+#include "kernels/portable.hpp"
+#include "nearcode/context.hpp"
+
+namespace nearcode::engine {
+
+class MemoryPool;
+
+/// Owns memory of a pool, aligned to 256 bytes and not initialised.
+class Block {
+ public:
+  Block() = default;
+  Block(Block&& other) noexcept { swap(other); }
+  Block& operator=(Block other) noexcept {
+    swap(other);
+    return *this;
+  }
+  ~Block();
+
+  template <class T = std::byte>
+  [[nodiscard]] T* data() const {
+    return static_cast<T*>(data_);
+  }
+  [[nodiscard]] std::size_t size() const { return size_; }
+
+ private:
+  friend class MemoryPool;
+  void swap(Block& other) noexcept;
+
+  std::shared_ptr<MemoryPool> pool_;
+  void* data_ = nullptr;
+  std::size_t size_ = 0;
+  bool is_scratch_ = false;
+};
+
+class MemoryPool : public std::enable_shared_from_this<MemoryPool> {
+ public:
+  static constexpr std::size_t unlimited = SIZE_MAX;
+
+  /// `place` names the memory in errors.
+  MemoryPool(std::shared_ptr<Allocator> allocator, int ordinal, std::size_t budget, std::string place);
+  MemoryPool(const MemoryPool&) = delete;
+  MemoryPool& operator=(const MemoryPool&) = delete;
+  ~MemoryPool();
+
+  /// A block that goes back to the allocator when it is dropped. Throws OutOfMemory.
+  Block allocate(std::size_t bytes, const char* purpose);
+
+  /// Scratch of `wanted` bytes or more if the budget allows, else of what is left divided by `sharers`, and
+  /// never under `least`. It is kept for the next search when dropped. If other searches hold the room it
+  /// waits for them, so a thread borrows from a limited pool only once at a time.
+  Block borrow(std::size_t least, std::size_t wanted, int sharers = 1);
+
+  /// Throws OutOfMemory, saying how much is needed in all, unless `bytes` more can fit in the budget.
+  void require(std::size_t bytes, const char* purpose);
+
+  [[nodiscard]] std::size_t peak() const;
+
+ private:
+  friend class Block;
+  struct Idle {
+    void* data;
+    std::size_t size;
+  };
+
+  Block take(std::size_t bytes, bool is_scratch);
+  Block wrap(void* data, std::size_t size, bool is_scratch);
+  void give_back(const Block& block) noexcept;
+  void release_idle() noexcept;
+  [[noreturn]] void refuse(std::size_t bytes, const char* purpose) const;
+
+  const std::shared_ptr<Allocator> allocator_;
+  const int ordinal_;
+  const std::size_t budget_;
+  const std::string place_;
+  mutable std::mutex mutex_;
+  std::condition_variable returned_;
+  std::vector<Idle> idle_;
+  std::size_t kept_bytes_ = 0;
+  std::size_t lent_bytes_ = 0;
+  std::size_t idle_bytes_ = 0;
+  std::size_t peak_ = 0;
+};
+
+std::shared_ptr<Allocator> host_allocator();
+
+/// Cuts a block into aligned arrays. Without a block it only adds up their sizes, so that one function can
+/// both measure a layout and make it.
+class Carver {
+ public:
+  explicit Carver(std::byte* base = nullptr) : base_(base) {}
+
+  template <class T>
+  T* take(std::int64_t count) {
+    const std::size_t first = used_;
+    used_ += round_up(static_cast<std::size_t>(count) * sizeof(T), std::size_t{256});
+    return base_ == nullptr ? nullptr : reinterpret_cast<T*>(base_ + first);
+  }
+
+  [[nodiscard]] std::size_t used() const { return used_; }
+
+ private:
+  std::byte* base_;
+  std::size_t used_ = 0;
+};
+
+/// The largest count up to `most` for which the rising function `bytes_for` is within `room`; 0 if none is.
+template <class Function>
+std::int64_t most_that_fit(std::int64_t most, std::size_t room, Function bytes_for) {
+  if (bytes_for(most) <= room) return most;
+  std::int64_t fits = 0;
+  while (most - fits > 1) {
+    const std::int64_t middle = fits + (most - fits) / 2;
+    (bytes_for(middle) <= room ? fits : most) = middle;
+  }
+  return fits;
+}
+
+}  // namespace nearcode::engine

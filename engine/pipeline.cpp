@@ -1,0 +1,222 @@
+#include "engine/pipeline.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <array>
+#include <mutex>
+#include <utility>
+
+#include "engine/copy.hpp"
+#include "engine/cuda/backend.hpp"
+#include "engine/lanes.hpp"
+#include "engine/resources.hpp"
+
+namespace nearcode::engine {
+namespace {
+
+/// While one lane computes, another reads and a third writes.
+constexpr int overlapping_lanes = 3;
+
+/// The queries and results of one batch in host memory: enough to fill a GPU, and few enough to overlap.
+constexpr std::size_t host_batch_bytes = 16U << 20U;
+
+std::int64_t host_batch_rows(const Vectors& queries, const Results& results) {
+  const std::size_t each = row_bytes(queries) + row_bytes(results);
+  // A small batch would read all the rows for few queries, so long ones get more memory, up to a point.
+  const std::size_t rows =
+      std::max(host_batch_bytes / each, std::min<std::size_t>(2048, 4 * host_batch_bytes / each));
+  return std::max<std::int64_t>(1, static_cast<std::int64_t>(rows));
+}
+
+/// One call's plan, and the count of the queries that took each of its passes.
+class Search {
+ public:
+  Search(const Context& context, const Backend& backend, const Vectors& queries, const Results& results,
+         int lanes)
+      : context_(context),
+        backend_(backend),
+        passes_(plan_passes(backend.shape(), queries.rows, std::min(results.k, backend.shape().rows))),
+        job_{queries, results, std::min(results.k, backend.shape().rows), passes_, lanes},
+        taken_(passes_.size()) {}
+
+  /// Searches the queries numbered from `first_query`, in as many batches as the memory budget requires.
+  void run(std::int64_t first_query, const Vectors& queries, const Results& results) {
+    const std::unique_ptr<Searcher> searcher = backend_.searcher(context_, job_);
+    const std::int64_t step = even_step(queries.rows, searcher->batch_capacity());
+    for (std::int64_t first = 0; first < queries.rows; first += step) {
+      const std::int64_t count = std::min(step, queries.rows - first);
+      searcher->start_batch(queries.slice(first, count), results.slice(first, count));
+      settle(*searcher, first_query + first, count);
+      searcher->finish_batch();
+    }
+  }
+
+  [[nodiscard]] SearchReport report() const {
+    SearchReport report;
+    for (std::size_t i = 0; i < passes_.size(); ++i) {
+      if (taken_[i] > 0) report.passes.push_back({passes_[i].route, passes_[i].precision, taken_[i]});
+    }
+    return report;
+  }
+
+ private:
+  /// Cuts `count` into equal parts of at most `most`.
+  static std::int64_t even_step(std::int64_t count, std::int64_t most) {
+    return divide_up(count, divide_up(count, most));
+  }
+
+  /// Each pass takes the queries that the one before could not prove. The last settles all.
+  void settle(Searcher& searcher, std::int64_t first_query, std::int64_t open) {
+    for (std::size_t i = 0; open > 0; ++i) {
+      const Pass& pass = passes_.at(i);
+      const std::int64_t room = searcher.start_pass(pass);
+      if (room == 0) continue;
+      const std::int64_t longest =
+          longest_slice(backend_.shape(), pass, context_.resources().threads.threads());
+      const std::int64_t step = even_step(open, std::min(room, longest));
+      for (std::int64_t first = 0; first < open; first += step) {
+        context_.throw_if_cancelled();
+        searcher.prepare({first, std::min(step, open - first)});
+        if (pass.method == Method::exhaustive) {
+          searcher.exhaust();
+        } else {
+          if (pass.method == Method::top_k) searcher.threshold();
+          searcher.screen();
+          searcher.verify();
+        }
+      }
+      const Progress progress = searcher.finish_pass();
+      if (progress.bad_query) refuse_value("queries", first_query + *progress.bad_query);
+      taken_[i] += open;
+      open = progress.open;
+    }
+  }
+
+  const Context& context_;
+  const Backend& backend_;
+  const std::vector<Pass> passes_;
+  const Job job_;
+  std::vector<std::atomic<std::int64_t>> taken_;
+};
+
+/// A CPU index whose queries or results are on a GPU takes them through host memory, a batch at a time.
+SearchReport search_through_host(const Context& context, const Backend& backend, const Vectors& queries,
+                                 const Results& results) {
+  const std::int64_t step = std::min(queries.rows, host_batch_rows(queries, results));
+  MemoryPool& memory = *context.resources().host_memory;
+  const Block query_block = memory.allocate(step * row_bytes(queries), "a batch of queries");
+  const Block result_block = memory.allocate(step * row_bytes(results), "a batch of results");
+  const auto host_queries = [&](const Vectors& part) {
+    return part.device.is_cuda() ? Vectors(query_block.data(), part.type, part.rows, part.dimension) : part;
+  };
+  const auto host_results = [&](const Results& part) {
+    return part.device.is_cuda() ? results_in(result_block.data(), part, Device::cpu()) : part;
+  };
+  Search search(context, backend, host_queries(queries.slice(0, step)), host_results(results.slice(0, step)),
+                1);
+  for (std::int64_t first = 0; first < queries.rows; first += step) {
+    const Vectors in = queries.slice(first, std::min(step, queries.rows - first));
+    const Results out = results.slice(first, in.rows);
+    if (in.device.is_cuda()) cuda::download(context, in, query_block.data());
+    search.run(first, host_queries(in), host_results(out));
+    if (out.device.is_cuda()) cuda::upload(context, host_results(out), out);
+  }
+  return search.report();
+}
+
+/// Batches from host memory go to a GPU in lanes, so that one's copies run beside another's kernels.
+SearchReport search_in_lanes(const Context& context, const Backend& backend, const Vectors& queries,
+                             const Results& results, std::int64_t step) {
+  cuda::synchronize(context, backend.device().ordinal);  // lanes have streams of their own
+  Search search(context, backend, queries.slice(0, step), results.slice(0, step), overlapping_lanes);
+  std::array<std::int64_t, overlapping_lanes> firsts = {};
+  std::int64_t next = 0;
+  run_lanes(
+      overlapping_lanes,
+      {.read = [&](int lane) { return (firsts.at(lane) = std::exchange(next, next + step)) < queries.rows; },
+       .work =
+           [&](int lane) {
+             const std::int64_t first = firsts.at(lane);
+             const std::int64_t count = std::min(step, queries.rows - first);
+             search.run(first, queries.slice(first, count), results.slice(first, count));
+           },
+       .write = [](int) {}});
+  return search.report();
+}
+
+}  // namespace
+
+void refuse_value(const char* what, std::int64_t row) {
+  throw InvalidInput(
+      fmt::format("row {} of the {} holds NaN, infinity or a value beyond float32's range", row, what));
+}
+
+SearchReport search_view(const Context& context, const Backend& backend, const Vectors& queries,
+                         const Results& results) {
+  if (queries.rows == 0) return {};
+  const bool reads_gpu = queries.device.is_cuda();
+  const bool writes_gpu = results.device.is_cuda();
+  if (!backend.device().is_cuda()) {
+    if (reads_gpu || writes_gpu) return search_through_host(context, backend, queries, results);
+  } else if (!reads_gpu || !writes_gpu) {
+    const std::int64_t step = host_batch_rows(queries, results);
+    if (queries.rows > step) return search_in_lanes(context, backend, queries, results, step);
+  }
+  Search search(context, backend, queries, results, 1);
+  search.run(0, queries, results);
+  return search.report();
+}
+
+SearchReport search_stream(const Context& context, const Backend& backend, Source& source, std::int64_t k,
+                           Sink& sink) {
+  const bool on_gpu = backend.device().is_cuda();
+  Vectors queries(nullptr, source.type(), 0, source.dimension());
+  Results results;
+  results.k = k;
+  results.distance_type = sink.distance_type();
+  queries.rows = results.queries = host_batch_rows(queries, results);
+  Search search(context, backend, queries, results, on_gpu ? overlapping_lanes : 1);
+  MemoryPool& memory =
+      on_gpu ? cuda::pinned_pool(context, backend.device().ordinal) : *context.resources().host_memory;
+
+  struct Batch {
+    Block query_block;
+    Block result_block;
+    std::int64_t first = 0;
+    std::int64_t count = 0;
+  };
+  std::array<Batch, overlapping_lanes> batches;
+  std::int64_t next = 0;
+  std::mutex cpu_turn;  // one batch at a time already uses every thread
+  const auto results_of = [&](const Batch& batch) {
+    Results shape = results;
+    shape.queries = batch.count;
+    return results_in(batch.result_block.data(), shape, Device::cpu());
+  };
+  const auto read = [&](int lane) {
+    Batch& batch = batches.at(lane);
+    if (batch.query_block.size() == 0)
+      batch.query_block = memory.borrow(dense_bytes(queries), dense_bytes(queries));
+    batch.count = source.read(batch.query_block.data(), queries.rows);
+    if (batch.count < 0 || batch.count > queries.rows) {
+      throw InvalidInput(
+          fmt::format("the source returned {} rows; expected 0 to {}", batch.count, queries.rows));
+    }
+    batch.first = std::exchange(next, next + batch.count);
+    return batch.count > 0;
+  };
+  const auto work = [&](int lane) {
+    Batch& batch = batches.at(lane);
+    const std::size_t bytes = batch.count * row_bytes(results);
+    if (batch.result_block.size() < bytes) batch.result_block = memory.borrow(bytes, bytes);
+    const auto turn = on_gpu ? std::unique_lock<std::mutex>() : std::unique_lock(cpu_turn);
+    search.run(batch.first, {batch.query_block.data(), queries.type, batch.count, queries.dimension},
+               results_of(batch));
+  };
+  const auto write = [&](int lane) { sink.write(batches.at(lane).first, results_of(batches.at(lane))); };
+  run_lanes(overlapping_lanes, {read, work, write});
+  return search.report();
+}
+
+}  // namespace nearcode::engine

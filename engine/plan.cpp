@@ -1,0 +1,179 @@
+#include "engine/plan.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cmath>
+
+#include "kernels/distance.hpp"
+
+namespace nearcode::engine {
+namespace {
+
+/// Beyond this, sums of int8 products come too near the end of int32.
+constexpr std::int64_t widest_int8 = 32'768;
+
+/// The rows of which a screen reports one best score when it samples.
+constexpr std::int64_t rows_in_a_group = 32;
+
+/// The precisions that a route has, in the order that a search steps up through them.
+std::vector<Precision> ladder(const IndexShape& index) {
+  std::vector<Precision> rungs;
+  const bool has_tensor_screen = index.route == Route::wgmma || index.route == Route::mma;
+  if ((has_tensor_screen || index.route == Route::highway) && index.dimension <= widest_int8) {
+    rungs.push_back(Precision::int8);
+  }
+  if (has_tensor_screen || index.route == Route::cublas) rungs.push_back(Precision::float16);
+  if (index.metric != Metric::inner_product) rungs.push_back(Precision::float32);  // of differences
+  rungs.push_back(Precision::float64);
+  return rungs;
+}
+
+bool suits_nearest(const IndexShape& index, std::int64_t queries, std::int64_t k) {
+  // On a GPU each query sees its rows in a few long runs, so many rows need many queries to fill the chip.
+  if (index.route == Route::highway) return k == 1;
+  return k == 1 && (index.rows <= 16'384 || (index.rows <= 131'072 && queries >= 4096));
+}
+
+Precision first_precision(const IndexShape& index, std::int64_t queries, std::int64_t k) {
+  if (index.precision != Precision::automatic) return index.precision;
+  if (index.rows == 0 || 4 * k > index.rows) return Precision::float64;
+  // In few dimensions neighbours are closer together than a product of codes can tell.
+  const double spacing = std::pow(static_cast<double>(k) / static_cast<double>(index.rows),
+                                  2.0 / static_cast<double>(index.dimension));
+  if (index.route == Route::highway) return spacing < 0.02 ? Precision::float32 : Precision::int8;
+  if (spacing < 0.002) return Precision::float32;
+  // The GPU's int8 screen takes one bias for a tile, which is close only among many rows.
+  const bool suits_int8 = index.rows >= 32'768 && index.dimension > 32 && !suits_nearest(index, queries, k);
+  return suits_int8 ? Precision::int8 : Precision::float16;
+}
+
+/// The least rank such that a sample of one row in `stride` seldom holds that many of the k - 1 nearest.
+std::int64_t guessed_rank(std::int64_t k, std::int64_t stride) {
+  constexpr double seldom = 1e-5;
+  const double share = 1.0 / static_cast<double>(stride);
+  const auto trials = static_cast<double>(k);
+  const double mean = trials * share;
+  if (stride == 1) return k;
+  if (mean > 100) return std::min(k, static_cast<std::int64_t>(mean + 5 * std::sqrt(mean)));
+  double exactly = std::pow(1 - share, trials);  // the binomial distribution, term by term
+  double more = 1 - exactly;
+  std::int64_t held = 0;
+  for (; more > seldom && held + 1 < k; ++held) {
+    exactly *= (trials - static_cast<double>(held)) / static_cast<double>(held + 1) * share / (1 - share);
+    more -= exactly;
+  }
+  return held + 1;
+}
+
+Pass top_k_pass(const IndexShape& index, Precision precision, std::int64_t k, bool guess) {
+  // A thinner sample is quicker to take and lets more candidates through, about rank * stride of them.
+  const auto balanced = static_cast<std::int64_t>(std::sqrt(static_cast<double>(index.rows)) / 32);
+  std::int64_t stride = std::clamp<std::int64_t>(balanced, 1, 128);
+  if (!guess) stride = std::min(stride, std::max<std::int64_t>(1, 2048 / k));
+  const std::int64_t rank = guess ? guessed_rank(k, stride) : k;
+  const std::int64_t groups = index.rows / stride / rows_in_a_group;
+
+  Pass pass{.route = index.route, .precision = precision, .method = Method::top_k, .capacity = index.rows};
+  if (2 * rank <= groups) {
+    pass.sample = {stride, rank, std::min(groups, std::max<std::int64_t>(128, 8 * rank)), rank == k};
+    const std::int64_t expected = rank * stride;
+    const std::int64_t room =
+        precision == Precision::int8 ? 4 * expected + 3072 : 2 * expected + 32 * stride + 256;
+    pass.capacity = std::min(index.rows, guess ? room : room + 4096);
+  }
+  return pass;
+}
+
+}  // namespace
+
+bool gpu_is_sooner(std::int64_t rows, std::int64_t dimension, std::int64_t queries, int threads,
+                   bool started) {
+  // Seconds, from round figures for a core with AVX2 and for a data-centre GPU behind PCIe.
+  const double count = queries < 0 ? 1e7 : static_cast<double>(queries);
+  const auto width = static_cast<double>(dimension);
+  const double products = count * static_cast<double>(rows) * (width + 16);
+  const double values = (count + static_cast<double>(rows)) * width;
+  const double on_cpu = (products / 8e10 + values / 5e8) / threads;
+  const double on_gpu = (started ? 1e-3 : 0.5) + products / 2e14 + values / 4e9;
+  return on_gpu < on_cpu;
+}
+
+IndexShape choose_route(std::int64_t rows, std::int64_t dimension, const IndexOptions& options,
+                        const DeviceInfo& device) {
+  std::vector<Route> routes;
+  if (device.device.is_cuda()) {
+    if (device.capability == 90) routes.push_back(Route::wgmma);
+    if (device.capability >= 80) routes.push_back(Route::mma);
+    routes.insert(routes.end(), {Route::cublas, Route::direct});
+  } else {
+    routes.push_back(Route::highway);
+  }
+  const Route route = options.route == Route::automatic ? routes.front() : options.route;
+  if (std::ranges::count(routes, route) == 0) {
+    throw InvalidInput(fmt::format("route is {}, which {} ({}) does not have", to_string(route),
+                                   to_string(device.device), device.name));
+  }
+  const IndexShape index{rows, dimension, options.metric, route, options.precision};
+  if (options.precision != Precision::automatic &&
+      std::ranges::count(ladder(index), options.precision) == 0) {
+    throw InvalidInput(
+        fmt::format("precision is {}, which the {} route does not have for {} in {} dimensions",
+                    to_string(options.precision), to_string(route), to_string(options.metric), dimension));
+  }
+  return index;
+}
+
+std::vector<Pass> plan_passes(const IndexShape& index, std::int64_t queries, std::int64_t k) {
+  const bool on_cpu = index.route == Route::highway;
+  std::vector<Precision> rungs = ladder(index);
+  Precision first = index.rows == 0 ? Precision::float64 : first_precision(index, queries, k);
+  // Inner products have no float32 rung, and a screen is still far quicker than float64.
+  if (first == Precision::float32 && index.metric == Metric::inner_product) {
+    first = on_cpu ? Precision::int8 : Precision::float16;
+  }
+  std::erase_if(rungs, [&](Precision precision) { return precision < first; });
+
+  std::vector<Pass> passes;
+  for (const Precision precision : rungs) {
+    const bool is_first = passes.empty();
+    if (precision == Precision::float64) {
+      passes.push_back({.route = index.route, .precision = precision, .method = Method::exhaustive});
+    } else {
+      if (is_first && suits_nearest(index, queries, k) && (on_cpu || precision != Precision::int8)) {
+        passes.push_back(
+            {index.route, precision, Method::nearest, {}, std::min<std::int64_t>(index.rows, 32)});
+      } else if (is_first) {
+        passes.push_back(top_k_pass(index, precision, k, true));
+      }
+      // A list that holds every row cannot overflow, and without a sample no threshold is too high.
+      const bool is_certain =
+          !passes.empty() && passes.back().method == Method::top_k && passes.back().sample.rank == 0;
+      if (!is_certain) passes.push_back(top_k_pass(index, precision, k, false));
+    }
+  }
+  for (Pass& pass : passes) {
+    if (!on_cpu && pass.precision >= Precision::float32) pass.route = Route::direct;
+  }
+  return passes;
+}
+
+std::int64_t longest_slice(const IndexShape& index, const Pass& pass, int threads) {
+  const bool on_cpu = index.route == Route::highway;
+  const double screened = on_cpu ? 2e10 * threads : 5e13;  // products in about a quarter of a second
+  const double products = pass.precision >= Precision::float32 ? screened / 16 : screened;
+  const double each = static_cast<double>(index.rows + 1) * static_cast<double>(index.dimension + 16);
+  return std::max<std::int64_t>(on_cpu ? 64 : 1024, static_cast<std::int64_t>(products / each));
+}
+
+std::string describe(const Pass& pass) {
+  const std::string kernel = fmt::format("{} {}", to_string(pass.route), to_string(pass.precision));
+  if (pass.method == Method::exhaustive) return kernel + ": every row";
+  if (pass.method == Method::nearest) return kernel + ": running best";
+  if (pass.sample.rank == 0) return kernel + ": every row is a candidate";
+  return fmt::format("{}: {} threshold at rank {} of 1 row in {}, up to {} candidates", kernel,
+                     pass.sample.safe ? "safe" : "guessed", pass.sample.rank, pass.sample.stride,
+                     pass.capacity);
+}
+
+}  // namespace nearcode::engine

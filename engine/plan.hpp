@@ -1,0 +1,62 @@
+// The planner: pure functions from shapes and hardware to the device and the passes of a search.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "nearcode/context.hpp"
+#include "nearcode/index.hpp"
+
+namespace nearcode::engine {
+
+enum class Method {
+  nearest,     ///< k = 1: the threshold rises with the best row seen, so there is no sample
+  top_k,       ///< the threshold comes from a sample
+  exhaustive,  ///< float64 for every pair; settles every query
+};
+
+/// How a threshold is taken. Every `stride`-th part of the rows is screened and cut into at least `bins`
+/// groups; the threshold is the `rank`-th largest of the groups' best scores.
+struct Sample {
+  std::int64_t stride = 1;
+  std::int64_t rank = 0;  ///< 0: no sample, every row is a candidate
+  std::int64_t bins = 0;
+  bool safe = true;  ///< take lower ends, which with rank = k cannot be too high; otherwise estimates
+};
+
+/// One attempt to settle the queries that are still open.
+struct Pass {
+  Route route = Route::automatic;
+  Precision precision = Precision::automatic;
+  Method method = Method::exhaustive;
+  Sample sample = {};
+  std::int64_t capacity = 0;  ///< candidates that a query's list holds
+};
+
+/// What is fixed when an index is built.
+struct IndexShape {
+  std::int64_t rows = 0;
+  std::int64_t dimension = 0;
+  Metric metric = Metric::sqeuclidean;
+  Route route = Route::automatic;              ///< resolved by `choose_route`
+  Precision precision = Precision::automatic;  ///< of the first pass, if the user forced it
+};
+
+/// Whether a GPU is worth starting for `queries` from host memory (negative: a great many).
+bool gpu_is_sooner(std::int64_t rows, std::int64_t dimension, std::int64_t queries, int threads,
+                   bool started);
+
+/// Resolves the route for a device, and refuses a forced route or precision that it lacks.
+IndexShape choose_route(std::int64_t rows, std::int64_t dimension, const IndexOptions& options,
+                        const DeviceInfo& device);
+
+/// The passes in order, ending with the exhaustive one. `k` is at most the number of rows.
+std::vector<Pass> plan_passes(const IndexShape& index, std::int64_t queries, std::int64_t k);
+
+/// The most queries to give a pass at once, so that cancellation is seen often enough.
+std::int64_t longest_slice(const IndexShape& index, const Pass& pass, int threads);
+
+std::string describe(const Pass& pass);
+
+}  // namespace nearcode::engine

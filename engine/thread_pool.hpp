@@ -1,0 +1,40 @@
+// The threads of a context.
+//
+// oneTBB and OpenMP keep global workers that a forked child waits for or does without, and ThreadSanitizer
+// cannot see into their prebuilt runtimes. This pool belongs to its context and starts again after a fork.
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+#include <functional>
+
+namespace nearcode::engine {
+
+/// The cores that this process may run on.
+int available_cores();
+
+class ThreadPool {
+ public:
+  /// `worker` is below `threads()`, and no two tasks of one loop have the same at the same time.
+  using Task = std::function<void(std::int64_t index, int worker)>;
+
+  explicit ThreadPool(int threads) : threads_(threads) {}
+  ThreadPool(const ThreadPool&) = delete;
+  ThreadPool& operator=(const ThreadPool&) = delete;
+  ~ThreadPool();
+
+  [[nodiscard]] int threads() const { return threads_; }
+
+  /// Runs `task` for each index below `count`, handing them out in order, on the caller and on idle workers.
+  /// Any number of threads may call it at once. After an exception no more tasks start, and it is rethrown.
+  void for_each(std::int64_t count, const Task& task);
+
+ private:
+  class Crew;
+  Crew& crew();
+
+  int threads_;
+  std::atomic<Crew*> crew_ = nullptr;
+};
+
+}  // namespace nearcode::engine

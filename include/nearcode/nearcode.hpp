@@ -1,0 +1,9 @@
+// The whole public API.
+#pragma once
+
+#include "nearcode/context.hpp"
+#include "nearcode/error.hpp"
+#include "nearcode/index.hpp"
+#include "nearcode/streaming.hpp"
+#include "nearcode/types.hpp"
+#include "nearcode/views.hpp"
