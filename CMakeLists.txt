@@ -59,3 +59,8 @@ add_library(nearcode::nearcode ALIAS nearcode)
 target_link_libraries(nearcode PRIVATE nearcode_objects)
 target_include_directories(nearcode PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
 target_compile_features(nearcode PUBLIC cxx_std_20)
+
+if(NEARCODE_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()
