@@ -53,6 +53,7 @@ set_source_files_properties(engine/names.cpp PROPERTIES COMPILE_DEFINITIONS NEAR
 
 include(cmake/cpu.cmake)
 include(cmake/cuda.cmake)
+add_subdirectory(datasets)
 
 add_library(nearcode SHARED)
 add_library(nearcode::nearcode ALIAS nearcode)

@@ -1,0 +1,3 @@
+target_sources(nearcode_objects PRIVATE
+  generate.cpp
+  oracle.cpp)
