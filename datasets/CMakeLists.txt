@@ -1,3 +1,9 @@
 target_sources(nearcode_objects PRIVATE
+  file.cpp
+  format.cpp
   generate.cpp
-  oracle.cpp)
+  layout.cpp
+  npy.cpp
+  oracle.cpp
+  read.cpp
+  write.cpp)

@@ -1,0 +1,94 @@
+#include "datasets/format.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <array>
+#include <cctype>
+#include <charconv>
+#include <string_view>
+
+namespace nearcode::datasets {
+namespace {
+
+using Kind = Scalar::Kind;
+
+struct Extension {
+  std::string_view name;
+  Format format;
+};
+
+constexpr std::array extensions = {
+    Extension{".npy", {Family::npy}},
+    Extension{".fvecs", {Family::vecs, Scalar{Kind::floating, 4}}},
+    Extension{".ivecs", {Family::vecs, int32_scalar}},
+    Extension{".bvecs", {Family::vecs, Scalar{Kind::unsigned_integer, 1}}},
+    Extension{".fbin", {Family::bin, Scalar{Kind::floating, 4}}},
+    Extension{".f16bin", {Family::bin, Scalar{Kind::floating, 2}}},
+    Extension{".hbin", {Family::bin, Scalar{Kind::floating, 2}}},
+    Extension{".u8bin", {Family::bin, Scalar{Kind::unsigned_integer, 1}}},
+    Extension{".i8bin", {Family::bin, Scalar{Kind::signed_integer, 1}}},
+    Extension{".ibin", {Family::bin, int32_scalar}},
+    Extension{".bin", {Family::bin}},
+    Extension{".tsv", {Family::text}},
+    Extension{".txt", {Family::text}},
+};
+
+/// Takes `.crop_nb_N` off the end of `name`, and returns N.
+std::optional<std::int64_t> take_crop(std::string& name) {
+  constexpr std::string_view mark = ".crop_nb_";
+  const std::size_t place = name.rfind(mark);
+  if (place == std::string::npos) return {};
+  std::int64_t rows = -1;
+  const char* end = name.data() + name.size();
+  if (std::from_chars(name.data() + place + mark.size(), end, rows).ptr != end || rows < 0) return {};
+  name.resize(place);
+  return rows;
+}
+
+}  // namespace
+
+Scalar scalar_of(ElementType type) {
+  switch (type) {
+    case ElementType::bfloat16: return {Kind::bfloat, 2};
+    case ElementType::int8: return {Kind::signed_integer, 1};
+    case ElementType::uint8: return {Kind::unsigned_integer, 1};
+    default: return {Kind::floating, size_of(type)};
+  }
+}
+
+ElementType element_type_for(Scalar scalar) {
+  if (scalar.kind == Kind::bfloat) return ElementType::bfloat16;
+  const bool is_float = scalar.kind == Kind::floating;
+  switch (scalar.bytes) {
+    case 1: return scalar.kind == Kind::signed_integer ? ElementType::int8 : ElementType::uint8;
+    case 2: return is_float ? ElementType::float16 : ElementType::float32;
+    case 4: return is_float ? ElementType::float32 : ElementType::float64;
+    default: return ElementType::float64;
+  }
+}
+
+std::string name_of(Scalar scalar) {
+  constexpr std::array kind_names = {"float", "bfloat", "int", "uint"};
+  return fmt::format("{}{}", kind_names.at(static_cast<std::size_t>(scalar.kind)), 8 * scalar.bytes);
+}
+
+std::optional<Format> format_of(const std::filesystem::path& path) {
+  std::string name = path.filename();
+  std::ranges::transform(name, name.begin(), [](unsigned char letter) { return std::tolower(letter); });
+  const std::optional<std::int64_t> cropped_rows = take_crop(name);
+  for (const auto& [extension, format] : extensions) {
+    if (name.ends_with(extension)) return Format{format.family, format.scalar, cropped_rows};
+  }
+  return {};
+}
+
+std::string extensions_where(const std::function<bool(const Format&)>& suits) {
+  std::string list;
+  for (const auto& [extension, format] : extensions) {
+    if (suits(format)) list += fmt::format("{}{}", list.empty() ? "" : ", ", extension);
+  }
+  return list;
+}
+
+}  // namespace nearcode::datasets
