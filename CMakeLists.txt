@@ -9,6 +9,7 @@ if(CMAKE_CUDA_COMPILER)
   set(cuda_by_default ON)
 endif()
 option(NEARCODE_CUDA "Build the CUDA back end" ${cuda_by_default})
+option(NEARCODE_CLI "Build the command line" ${PROJECT_IS_TOP_LEVEL})
 option(NEARCODE_TESTS "Build the tests" OFF)
 option(NEARCODE_BENCHMARKS "Build the benchmarks" OFF)
 
@@ -60,6 +61,10 @@ add_library(nearcode::nearcode ALIAS nearcode)
 target_link_libraries(nearcode PRIVATE nearcode_objects)
 target_include_directories(nearcode PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
 target_compile_features(nearcode PUBLIC cxx_std_20)
+
+if(NEARCODE_CLI)
+  add_subdirectory(tools/cli)
+endif()
 
 if(NEARCODE_TESTS)
   enable_testing()

@@ -1,0 +1,174 @@
+// The command line's grammar and help. CLI11 is slow to compile, so only this file includes it.
+#include <fmt/format.h>
+
+#include <CLI/CLI.hpp>
+#include <charconv>
+#include <limits>
+
+#include "tools/cli/commands.hpp"
+
+namespace nearcode::cli {
+namespace {
+
+constexpr const char* main_footer = R"(Examples:
+  nearcode demo
+  nearcode search base.npy queries.npy -k 10
+  nearcode search --help
+
+Exit codes: 0 done, 1 a file could not be read or written, 2 bad arguments or data,
+3 the GPU cannot be used, 4 too little memory.)";
+
+constexpr const char* search_footer = R"(Vector files:
+  .npy  .fvecs .ivecs .bvecs  .fbin .f16bin .hbin .u8bin .i8bin .ibin .bin
+
+Without --ids or --distances it prints the tab-separated columns query, rank, id and
+distance, counting from 0. When k is more than the rows, the rest have id -1.
+
+Examples:
+  nearcode search base.npy queries.npy -k 5 --metric cosine
+  nearcode search sift_base.fvecs sift_query.fvecs -k 100 --ids truth.ivecs
+  nearcode search codes.npy huge.fbin -k 1 --device cuda --ids ids.npy --distances distances.npy)";
+
+constexpr const char* info_footer = R"(Examples:
+  nearcode info
+  nearcode info --rows 1000000 --dimension 128 --queries 10000 -k 10)";
+
+/// An option whose text `parse` turns into `target`.
+template <class Target, class Parse>
+CLI::Option* add_value(CLI::App& command, const std::string& name, const std::string& placeholder,
+                       Target& target, Parse parse, const std::string& help) {
+  const auto store = [&target, parse, name](const std::string& text) {
+    try {
+      target = parse(text);
+    } catch (const InvalidInput& error) {
+      throw CLI::ValidationError(name, error.what());
+    }
+  };
+  return command.add_option_function<std::string>(name, store, help)->type_name(placeholder);
+}
+
+/// A decimal number from `least` to `most`. CLI11's own would read 010 as eight.
+template <class Integer>
+auto whole_number(Integer least, Integer most = std::numeric_limits<Integer>::max()) {
+  return [=](const std::string& text) {
+    Integer value = 0;
+    const char* end = text.data() + text.size();
+    const auto [stop, error] = std::from_chars(text.data(), end, value);
+    if (error == std::errc() && stop == end && value >= least && value <= most) return value;
+    const std::string top = most == std::numeric_limits<Integer>::max() ? "up" : fmt::format("to {}", most);
+    throw InvalidInput(
+        fmt::format("the value is '{}'; expected a whole number from {} {}", text, least, top));
+  };
+}
+
+std::filesystem::path parse_path(const std::string& text) {
+  if (text.empty()) throw InvalidInput("the name is empty; expected a file");
+  return text;
+}
+
+ElementType parse_distance_type(const std::string& text) {
+  const ElementType type = parse_element_type(text);
+  if (type == ElementType::float32 || type == ElementType::float64) return type;
+  throw InvalidInput(fmt::format("the distance type is '{}'; expected float32 or float64", text));
+}
+
+std::vector<CLI::Option*> add_context_options(CLI::App& command, ContextOptions& options) {
+  return {add_value(command, "--device", "DEVICE", options.device, parse_device,
+                    "auto (default), cpu, cuda or cuda:N"),
+          add_value(command, "--threads", "N", options.threads, whole_number(0),
+                    "The most CPU threads to compute on (default: every core)")};
+}
+
+std::vector<CLI::Option*> add_settings(CLI::App& command, SearchSettings& settings) {
+  std::vector<CLI::Option*> options = {
+      add_value(command, "-k", "N", settings.k, whole_number<std::int64_t>(1, max_rows),
+                "How many rows to find for each query (default 10)"),
+      add_value(command, "--metric", "METRIC", settings.index.metric, parse_metric,
+                "sqeuclidean (default), euclidean, cosine or inner_product")};
+  for (CLI::Option* option : add_context_options(command, settings.context)) options.push_back(option);
+  options.push_back(add_value(command, "--route", "ROUTE", settings.index.route, parse_route,
+                              "Force the kernels: wgmma, mma, cublas, direct or highway"));
+  options.push_back(add_value(command, "--precision", "TYPE", settings.index.precision, parse_precision,
+                              "Force the first pass: int8, float16, float32 or float64"));
+  return options;
+}
+
+void add_search(CLI::App& app, SearchArguments& arguments) {
+  CLI::App& command = *app.add_subcommand("search", "Find the nearest rows of BASE for each row of QUERIES");
+  command.footer(search_footer);
+  add_value(command, "BASE", "FILE", arguments.base.path, parse_path, "The rows to search")->required();
+  add_value(command, "QUERIES", "FILE", arguments.queries.path, parse_path, "The queries, of any number")
+      ->required();
+  add_settings(command, arguments.settings);
+  add_value(command, "--memory", "SIZE", arguments.settings.context.memory_budget, parse_bytes,
+            "The most GPU memory, or CPU scratch memory, such as 256M");
+  add_value(command, "--ids", "FILE", arguments.ids, parse_path,
+            "Write the ids: .npy, .ivecs, .ibin or .tsv");
+  add_value(command, "--distances", "FILE", arguments.distances, parse_path,
+            "Write the distances: .npy, .fvecs, .fbin or .tsv");
+  add_value(command, "--distance-type", "TYPE", arguments.distance_type, parse_distance_type,
+            "float32 (default) or float64");
+  add_value(command, "--type", "TYPE", arguments.base.options.bin_type, parse_element_type,
+            "The element type of plain .bin files, such as float32 or uint8");
+  add_value(command, "--base-rows", "N", arguments.base.options.row_limit, whole_number<std::int64_t>(0),
+            "A row limit for BASE, which may be cut off after it");
+  add_value(command, "--query-rows", "N", arguments.queries.options.row_limit, whole_number<std::int64_t>(0),
+            "A row limit for QUERIES");
+  command.add_flag("-v,--verbose", arguments.verbose,
+                   "Report the device, times and passes on standard error");
+  command.callback([&arguments] {
+    arguments.queries.options.bin_type = arguments.base.options.bin_type;
+    run_search(arguments);
+  });
+}
+
+void add_info(CLI::App& app, InfoArguments& arguments) {
+  CLI::App& command = *app.add_subcommand("info", "List the devices, or the passes that a search would take");
+  command.footer(info_footer);
+  CLI::Option* rows = add_value(command, "--rows", "N", arguments.rows, whole_number<std::int64_t>(0),
+                                "The rows of the base");
+  CLI::Option* dimension = add_value(command, "--dimension", "N", arguments.dimension,
+                                     whole_number<std::int64_t>(1, max_dimension), "The length of a row");
+  rows->needs(dimension);
+  dimension->needs(rows);
+  add_value(command, "--queries", "N", arguments.queries, whole_number<std::int64_t>(1),
+            "How many queries (default 10000)")
+      ->needs(rows);
+  for (CLI::Option* option : add_settings(command, arguments.settings)) option->needs(rows);
+  command.callback([&arguments] { run_info(arguments); });
+}
+
+void add_demo(CLI::App& app, ContextOptions& options) {
+  CLI::App& command = *app.add_subcommand(
+      "demo", "Search generated vectors, on a GPU if there is one, and check the answers");
+  add_context_options(command, options);
+  command.callback([&options] { run_demo(options); });
+}
+
+}  // namespace
+
+void run_command_line(int count, const char* const* words) {
+  CLI::App app("Exact nearest-neighbour search on GPUs and CPUs", "nearcode");
+  app.set_version_flag("--version", fmt::format("nearcode {}", version()));
+  app.require_subcommand(0, 1);
+  SearchArguments search;
+  InfoArguments info;
+  ContextOptions demo;
+  add_search(app, search);
+  add_info(app, info);
+  add_demo(app, demo);
+  app.footer(main_footer);  // last, or the commands would inherit it
+  try {
+    app.parse(count, words);
+  } catch (const CLI::Success& request) {
+    app.exit(request);
+    return;
+  } catch (const CLI::ParseError& error) {
+    const std::vector<CLI::App*> commands = app.get_subcommands();
+    throw InvalidInput(fmt::format("{}\nSee nearcode {}--help", error.what(),
+                                   commands.empty() ? "" : commands.front()->get_name() + " "));
+  }
+  if (app.get_subcommands().empty()) throw InvalidInput("expected a command\n\n" + app.help());
+}
+
+}  // namespace nearcode::cli

@@ -1,0 +1,49 @@
+// The commands, each with what it needs from the command line. They report failure by throwing.
+#pragma once
+
+#include <filesystem>
+#include <optional>
+#include <string>
+
+#include "nearcode/datasets.hpp"
+#include "nearcode/index.hpp"
+
+namespace nearcode::cli {
+
+/// How to search, whatever the data.
+struct SearchSettings {
+  ContextOptions context;
+  IndexOptions index;
+  std::int64_t k = 10;
+};
+
+struct InputArguments {
+  std::filesystem::path path;
+  datasets::ReadOptions options;
+};
+
+struct SearchArguments {
+  SearchSettings settings;
+  InputArguments base;
+  InputArguments queries;
+  std::optional<std::filesystem::path> ids;
+  std::optional<std::filesystem::path> distances;
+  ElementType distance_type = ElementType::float32;
+  bool verbose = false;
+};
+
+struct InfoArguments {
+  SearchSettings settings;
+  std::optional<std::int64_t> rows;  ///< without it there is no shape to explain
+  std::int64_t dimension = 0;
+  std::int64_t queries = 10'000;
+};
+
+void run_search(const SearchArguments& arguments);
+void run_info(const InfoArguments& arguments);
+void run_demo(ContextOptions options);
+
+/// Reads the command line and runs the command that it names, or prints the help that it asks for.
+void run_command_line(int count, const char* const* words);
+
+}  // namespace nearcode::cli
