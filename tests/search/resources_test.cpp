@@ -89,13 +89,16 @@ TEST_P(Resources, ACancelledSearchThrowsAndTheNextOneWorks) {
   EXPECT_TRUE(same(search(stoppable, index, queries, 50), oracle(rows, queries, 50)));
 }
 
-TEST_P(Resources, ASearchInManyBatchesCanBeCancelledMidway) {
+TEST_P(Resources, CancellationAtAnyStepGivesTheMemoryBack) {
   const Context limited({.device = device(), .memory_budget = least_budget(50)});
   const Index index(limited, rows, options());
   std::atomic<int> polls = 0;
-  const Context stoppable = limited.with_cancellation([&] { return ++polls > 1; });
-  EXPECT_TRUE(throws<Cancelled>([&] { search(stoppable, index, rows, 50); }));
-  // The whole budget is needed again, so nothing may be left on loan.
+  search(limited.with_cancellation([&] { return ++polls < 0; }), index, queries, 50);
+  for (const int allowed : {0, polls / 2, polls - 1}) {
+    polls = 0;
+    const Context stoppable = limited.with_cancellation([&] { return ++polls > allowed; });
+    EXPECT_TRUE(throws<Cancelled>([&] { search(stoppable, index, queries, 50); })) << allowed << " polls";
+  }
   EXPECT_TRUE(same(search(limited, index, queries, 50), oracle(rows, queries, 50)));
 }
 
