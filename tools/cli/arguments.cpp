@@ -4,6 +4,7 @@
 #include <CLI/CLI.hpp>
 #include <charconv>
 #include <limits>
+#include <sstream>
 
 #include "tools/cli/commands.hpp"
 
@@ -161,7 +162,9 @@ void run_command_line(int count, const char* const* words) {
   try {
     app.parse(count, words);
   } catch (const CLI::Success& request) {
-    app.exit(request);
+    std::ostringstream text;  // std::cout would hide a failure to write
+    app.exit(request, text);
+    fmt::print("{}", text.str());
     return;
   } catch (const CLI::ParseError& error) {
     const std::vector<CLI::App*> commands = app.get_subcommands();
