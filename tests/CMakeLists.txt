@@ -18,3 +18,7 @@ endfunction()
 
 add_subdirectory(engine)
 add_subdirectory(search)
+add_subdirectory(datasets)
+if(NEARCODE_CLI)
+  add_subdirectory(cli)
+endif()
