@@ -8,10 +8,12 @@
 #include <string>
 #include <string_view>
 
+#include "nearcode/error.hpp"
+
 namespace nearcode::datasets {
 
 /// Throws FileError with the reason in `errno`. `action` is a verb, such as "read".
-[[noreturn]] void fail_to(std::string_view action, std::string_view name);
+[[noreturn]] NEARCODE_API void fail_to(std::string_view action, std::string_view name);
 
 /// Throws InvalidInput that starts with the file's name.
 [[noreturn]] void refuse(const std::filesystem::path& path, std::string_view reason);

@@ -6,17 +6,19 @@
 #include <cstdint>
 #include <vector>
 
+#include "nearcode/error.hpp"
+
 namespace nearcode::datasets {
 
 /// Standard normal values, with no structure for a search to exploit.
-std::vector<float> gauss(std::int64_t rows, std::int64_t dimension, std::uint64_t seed);
+NEARCODE_API std::vector<float> gauss(std::int64_t rows, std::int64_t dimension, std::uint64_t seed);
 
 /// Like text embeddings: unit vectors around 1,000 centres, with a decaying spectrum and a common offset.
 /// The clusters are cleaner than real ones, so they suit timing but not judging recall.
-std::vector<float> embed(std::int64_t rows, std::int64_t dimension, std::uint64_t seed);
+NEARCODE_API std::vector<float> embed(std::int64_t rows, std::int64_t dimension, std::uint64_t seed);
 
 /// Like SIFT descriptors: clustered whole numbers from 0 to 255, many of them small, in rows of length near
 /// 512.
-std::vector<float> sift_like(std::int64_t rows, std::int64_t dimension, std::uint64_t seed);
+NEARCODE_API std::vector<float> sift_like(std::int64_t rows, std::int64_t dimension, std::uint64_t seed);
 
 }  // namespace nearcode::datasets
