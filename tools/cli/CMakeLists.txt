@@ -1,11 +1,16 @@
 find_package(CLI11 REQUIRED)
 
-# The library's code is linked in, so the program runs from wherever it is copied.
 add_executable(nearcode_cli
   arguments.cpp
   demo.cpp
   info.cpp
   main.cpp
   search.cpp)
-target_link_libraries(nearcode_cli PRIVATE nearcode_objects CLI11::CLI11)
-set_target_properties(nearcode_cli PROPERTIES OUTPUT_NAME nearcode)
+# The library's code is linked in, so the program runs from wherever it is copied. A wheel holds that code once.
+if(SKBUILD)
+  target_link_libraries(nearcode_cli PRIVATE nearcode_settings nearcode CLI11::CLI11)
+else()
+  target_link_libraries(nearcode_cli PRIVATE nearcode_objects CLI11::CLI11)
+endif()
+set_target_properties(nearcode_cli PROPERTIES OUTPUT_NAME nearcode INSTALL_RPATH $ORIGIN/../${CMAKE_INSTALL_LIBDIR})
+install(TARGETS nearcode_cli COMPONENT runtime)

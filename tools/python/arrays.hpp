@@ -1,0 +1,23 @@
+// Views of DLPack arrays.
+#pragma once
+
+#include <nanobind/nanobind.h>
+#include <nanobind/ndarray.h>
+
+#include "nearcode/views.hpp"
+
+namespace nearcode::python {
+
+using Input = nanobind::ndarray<nanobind::ro>;
+using Output = nanobind::ndarray<>;
+
+/// A matrix with a vector in each row.
+Vectors base_view(const Input& rows);
+
+/// A matrix or one vector. A matrix with no rows and no columns is taken to have `dimension` columns.
+Vectors queries_view(const Input& queries, std::int64_t dimension);
+
+/// Dense arrays that the package has made for `queries` rows of `k` results.
+Results results_view(const Output& distances, const Output& ids, std::int64_t queries, std::int64_t k);
+
+}  // namespace nearcode::python

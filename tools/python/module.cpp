@@ -1,0 +1,156 @@
+// nearcode._core: the C++ API on DLPack arrays. The package around it makes the arrays for the results.
+#include <fmt/format.h>
+#include <nanobind/nanobind.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/string_view.h>
+#include <nanobind/stl/vector.h>
+
+#include <chrono>
+#include <utility>
+
+#include "nearcode/nearcode.hpp"
+#include "tools/python/arrays.hpp"
+#include "tools/python/interruptible.hpp"
+
+namespace nearcode::python {
+namespace {
+
+namespace nb = nanobind;
+
+struct TimedReport {
+  std::vector<PassReport> passes;
+  double seconds;
+};
+
+template <class Search>
+TimedReport run_search(const Context& context, std::uintptr_t stream, Search search) {
+  return run_interruptibly(context, stream, [&](const Context& for_this_call) {
+    const auto start = std::chrono::steady_clock::now();
+    SearchReport report = search(for_this_call);
+    const std::chrono::duration<double> taken = std::chrono::steady_clock::now() - start;
+    return TimedReport{std::move(report.passes), taken.count()};
+  });
+}
+
+/// An index, and what must outlive it.
+struct HeldIndex {
+  HeldIndex(Context context, const Input& rows, const IndexOptions& options, std::uintptr_t stream)
+      : context(std::move(context)),
+        borrowed(options.borrow ? rows : Input()),
+        index(run_interruptibly(this->context, stream, [&, base = base_view(rows)](const Context& building) {
+          return Index(building, base, options);
+        })) {}
+
+  Context context;
+  Input borrowed;
+  Index index;
+};
+
+TimedReport search_index(const HeldIndex& held, const Input& queries, std::int64_t k, const Output& distances,
+                         const Output& ids, std::uintptr_t stream) {
+  const Vectors vectors = queries_view(queries, held.index.dimension());
+  const Results results = results_view(distances, ids, vectors.rows, k);
+  return run_search(held.context, stream,
+                    [&](const Context& context) { return held.index.search(context, vectors, results); });
+}
+
+TimedReport search_once(const Context& shared, const Input& rows, std::string_view metric_name,
+                        const Input& queries, std::int64_t k, const Output& distances, const Output& ids,
+                        std::uintptr_t stream) {
+  const Metric metric = parse_metric(metric_name);
+  const Vectors base = base_view(rows);
+  const Vectors vectors = queries_view(queries, base.dimension);
+  const Results results = results_view(distances, ids, vectors.rows, k);
+  return run_search(shared, stream,
+                    [&](const Context& context) { return search(context, base, vectors, results, metric); });
+}
+
+/// Any other error is a RuntimeError.
+void translate(const std::exception_ptr& thrown, void* /*payload*/) {
+  try {
+    std::rethrow_exception(thrown);
+  } catch (const InvalidInput& error) {
+    PyErr_SetString(PyExc_ValueError, error.what());
+  } catch (const OutOfMemory& error) {
+    PyErr_SetString(PyExc_MemoryError, error.what());
+  }
+}
+
+void bind_reports(nb::module_& module) {
+  nb::class_<PassReport>(module, "Pass", "One pass over the rows, and how many queries took it.")
+      .def_prop_ro("route", [](const PassReport& pass) { return to_string(pass.route); })
+      .def_prop_ro("precision", [](const PassReport& pass) { return to_string(pass.precision); })
+      .def_ro("queries", &PassReport::queries)
+      .def("__repr__", [](const PassReport& pass) {
+        return fmt::format("Pass(route='{}', precision='{}', queries={})", to_string(pass.route),
+                           to_string(pass.precision), pass.queries);
+      });
+  nb::class_<TimedReport>(module, "Report", "The passes of a search, and the seconds it spent in C++.")
+      .def_ro("passes", &TimedReport::passes)
+      .def_ro("seconds", &TimedReport::seconds);
+}
+
+void bind_devices(nb::module_& module) {
+  nb::class_<DeviceInfo>(module, "DeviceInfo", "A processor that can hold an index.")
+      .def_prop_ro("device", [](const DeviceInfo& info) { return to_string(info.device); })
+      .def_ro("name", &DeviceInfo::name)
+      .def_ro("processors", &DeviceInfo::processors)
+      .def_ro("capability", &DeviceInfo::capability)
+      .def_ro("memory", &DeviceInfo::memory)
+      .def("__repr__", [](const DeviceInfo& info) {
+        return fmt::format("DeviceInfo(device='{}', name='{}', processors={}, capability={}, memory={})",
+                           to_string(info.device), info.name, info.processors, info.capability, info.memory);
+      });
+  module.def(
+      "devices", [] { return list_devices().devices; }, nb::call_guard<nb::gil_scoped_release>());
+}
+
+void bind_options(nb::module_& module) {
+  nb::class_<Context>(module, "Context")
+      .def("__init__", [](Context* self, std::string_view device, int threads, std::string_view memory) {
+        new (self) Context(
+            {.device = parse_device(device), .threads = threads, .memory_budget = parse_bytes(memory)});
+      });
+  nb::class_<IndexOptions>(module, "IndexOptions")
+      .def("__init__", [](IndexOptions* self, std::string_view metric, bool borrow, std::string_view route,
+                          std::string_view precision) {
+        new (self) IndexOptions{.metric = parse_metric(metric),
+                                .borrow = borrow,
+                                .route = parse_route(route),
+                                .precision = parse_precision(precision)};
+      });
+}
+
+void bind_search(nb::module_& module) {
+  nb::class_<HeldIndex>(module, "Index")
+      .def(nb::init<Context, const Input&, const IndexOptions&, std::uintptr_t>())
+      .def("search", search_index)
+      .def_prop_ro("size", [](const HeldIndex& held) { return held.index.size(); })
+      .def_prop_ro("dimension", [](const HeldIndex& held) { return held.index.dimension(); })
+      .def_prop_ro("metric", [](const HeldIndex& held) { return to_string(held.index.metric()); })
+      .def_prop_ro("device", [](const HeldIndex& held) { return to_string(held.index.device()); });
+  module.def("search", search_once);
+  module.def(
+      "explain",
+      [](const Context& context, const IndexOptions& options, std::int64_t rows, std::int64_t dimension,
+         std::int64_t queries, std::int64_t k) {
+        return explain(context, {rows, dimension, queries, k}, options);
+      },
+      nb::call_guard<nb::gil_scoped_release>());
+}
+
+}  // namespace
+}  // namespace nearcode::python
+
+// NOLINTNEXTLINE(performance-unnecessary-value-param): the macro declares the parameter
+NB_MODULE(_core, module) {
+  using namespace nearcode::python;
+  nb::set_leak_warnings(false);  // an index still alive at exit is no reason to print
+  nb::register_exception_translator(translate);
+  module.attr("version") = nearcode::version();
+  module.attr("max_rows") = nearcode::max_rows;
+  bind_reports(module);
+  bind_devices(module);
+  bind_options(module);
+  bind_search(module);
+}

@@ -1,0 +1,129 @@
+"""How each array framework lends its memory, names its stream and makes arrays for the results.
+
+None is imported here: an array can only be of a framework that the program has loaded.
+"""
+
+import functools
+import sys
+from typing import Any
+
+import numpy as np
+
+from nearcode._host import as_numpy
+
+
+class Framework:
+    """NumPy, which also stands for lists, memory maps, Arrow columns and whatever else it can read."""
+
+    def __init__(self, module: Any) -> None:
+        self.module = module
+
+    def accept(self, data: Any, what: str) -> Any:
+        """`data` as an array that the other methods take."""
+        return as_numpy(data, what)
+
+    def export(self, array: Any) -> object:
+        """A DLPack capsule or producer. Its values are ready in the order of `stream(array)`."""
+        return array
+
+    def stream(self, array: Any) -> int | None:
+        """The handle of the current CUDA stream on the array's device, if its work may be pending there."""
+        return None
+
+    def wait(self, array: Any) -> None:
+        """Waits for `stream(array)`."""
+
+    def empty_results(self, like: Any, shape: tuple[int, ...], float64: bool) -> tuple[Any, Any]:
+        """Dense distances and int64 ids on the device of `like`."""
+        return np.empty(shape, np.float64 if float64 else np.float32), np.empty(shape, np.int64)
+
+    def native_ids(self, ids: Any) -> Any:
+        return ids
+
+
+class _Torch(Framework):
+    """`Tensor.__dlpack__` and `torch.cuda.current_stream` take microseconds each; these calls do not."""
+
+    def __init__(self, module: Any) -> None:
+        super().__init__(module)
+        self._to_dlpack = module.utils.dlpack.to_dlpack
+
+    def accept(self, data: Any, what: str) -> Any:
+        if data.layout is not self.module.strided:
+            raise TypeError(f"the layout of the {what} is {data.layout}; expected a dense tensor")
+        return data.resolve_neg() if data.is_neg() else data  # DLPack has no place for a pending sign
+
+    def export(self, array: Any) -> object:
+        return self._to_dlpack(array)
+
+    def stream(self, array: Any) -> int | None:
+        return self.module._C._cuda_getCurrentRawStream(array.get_device()) if array.is_cuda else None
+
+    def wait(self, array: Any) -> None:
+        self.module.cuda.current_stream(array.device).synchronize()
+
+    def empty_results(self, like: Any, shape: tuple[int, ...], float64: bool) -> tuple[Any, Any]:
+        torch, device = self.module, like.device
+        return (
+            torch.empty(*shape, dtype=torch.float64 if float64 else torch.float32, device=device),
+            torch.empty(*shape, dtype=torch.int64, device=device),
+        )
+
+
+class _CuPy(Framework):
+    def accept(self, data: Any, what: str) -> Any:
+        return data
+
+    def export(self, array: Any) -> object:
+        return array.__dlpack__(stream=-1)  # no ordering: the search runs on CuPy's own stream
+
+    def stream(self, array: Any) -> int | None:
+        return int(self.module.cuda.get_current_stream(array.device.id).ptr)
+
+    def wait(self, array: Any) -> None:
+        with array.device:
+            self.module.cuda.get_current_stream().synchronize()
+
+    def empty_results(self, like: Any, shape: tuple[int, ...], float64: bool) -> tuple[Any, Any]:
+        cupy = self.module
+        with like.device:
+            return cupy.empty(shape, np.float64 if float64 else np.float32), cupy.empty(shape, np.int64)
+
+
+class _Jax(Framework):
+    """JAX has no current stream, so its arrays are waited for. Results go into arrays not yet seen."""
+
+    def accept(self, data: Any, what: str) -> Any:
+        if isinstance(data, self.module.core.Tracer):
+            raise TypeError(f"the {what} cannot be read while JAX traces; search outside jit, vmap and grad")
+        return data
+
+    def export(self, array: Any) -> object:
+        return array.block_until_ready().__dlpack__()
+
+    def empty_results(self, like: Any, shape: tuple[int, ...], float64: bool) -> tuple[Any, Any]:
+        zeros = functools.partial(self.module.numpy.zeros, shape, device=next(iter(like.devices())))
+        with self.module.enable_x64(True):
+            return zeros(dtype=np.float64 if float64 else np.float32), zeros(dtype=np.int64)
+
+    def native_ids(self, ids: Any) -> Any:
+        """int32, which holds every id, unless JAX is in its 64-bit mode."""
+        native = self.module.dtypes.canonicalize_dtype(np.int64)
+        with self.module.enable_x64(True):
+            return ids.astype(native)
+
+
+_ARRAY_TYPES = [("torch", "Tensor", _Torch), ("cupy", "ndarray", _CuPy), ("jax", "Array", _Jax)]
+_by_type: dict[type, Framework] = {}
+
+
+def framework_of(data: object) -> Framework:
+    return _by_type.get(type(data)) or _by_type.setdefault(type(data), _identify(data))
+
+
+def _identify(data: object) -> Framework:
+    for module_name, type_name, framework in _ARRAY_TYPES:
+        module = sys.modules.get(module_name)
+        if isinstance(data, getattr(module, type_name, ())):
+            return framework(module)
+    return Framework(np)

@@ -1,0 +1,66 @@
+"""Turns host data into a NumPy array that DLPack can describe, copying only what it cannot."""
+
+import sys
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+_READ_IN_PLACE = frozenset(map(np.dtype, ["float32", "float64", "float16", "int8", "uint8"]))
+
+
+def as_numpy(data: Any, what: str) -> NDArray[Any]:
+    array = data if type(data) is np.ndarray else _gather(data, what)
+    if array.dtype == object:  # a pandas column of vectors
+        array = _gather(array.tolist(), what)
+    if array.dtype not in _READ_IN_PLACE:
+        array = array.astype(_type_that_holds(array.dtype, what))
+    if array.shape == (0,):  # an empty list is no vectors, not one vector of no values
+        return array.reshape(0, 0)
+    return array if array.flags.aligned else array.copy()
+
+
+def _type_that_holds(dtype: np.dtype[Any], what: str) -> np.dtype[Any]:
+    for wider in map(np.dtype, ["uint8", "int8", "float16", "float32", "float64"]):
+        if np.can_cast(dtype, wider):
+            return wider
+    raise TypeError(f"the element type of the {what} is {dtype}; expected real numbers of at most 64 bits")
+
+
+def _gather(data: Any, what: str) -> NDArray[Any]:
+    arrow = sys.modules.get("pyarrow")
+    if arrow is not None and isinstance(data, arrow.Array | arrow.ChunkedArray):
+        return _from_arrow(arrow, data, what)
+    try:
+        array = np.asarray(data)
+    except ValueError as error:
+        raise ValueError(f"the {what} cannot be read as vectors of one length: {error}") from None
+    if array.ndim == 0:
+        raise TypeError(f"the type of the {what} is {type(data).__name__}; expected an array or a list")
+    return array
+
+
+def _from_arrow(arrow: Any, column: Any, what: str) -> NDArray[Any]:
+    """A column of lists, as a matrix. One chunk is not copied. A null number becomes NaN, to be refused."""
+    chunks = column.chunks if isinstance(column, arrow.ChunkedArray) else [column]
+    parts: list[NDArray[Any]] = []
+    first_row = 0
+    for chunk in filter(len, chunks):
+        lists = chunk.storage if isinstance(chunk, arrow.ExtensionArray) else chunk
+        if not hasattr(lists, "value_lengths"):  # numbers: one vector
+            return np.asarray(column)
+        if lists.null_count:
+            row = first_row + lists.is_null().index(True).as_py()
+            raise ValueError(f"row {row} of the {what} is null; expected a list of numbers")
+        lengths = lists.value_lengths().to_numpy()
+        dimension = parts[0].shape[1] if parts else lengths[0]
+        if (odd := np.flatnonzero(lengths != dimension)).size:
+            raise ValueError(
+                f"row {first_row + odd[0]} of the {what} has {lengths[odd[0]]} values; "
+                f"expected {dimension}, as in row 0"
+            )
+        parts.append(lists.flatten().to_numpy(zero_copy_only=False).reshape(len(lists), dimension))
+        first_row += len(lists)
+    if not parts:
+        return np.empty((0, getattr(column.type, "list_size", 0)), np.float32)
+    return parts[0] if len(parts) == 1 else np.concatenate(parts)
