@@ -1,0 +1,144 @@
+#!/usr/bin/env python3
+"""Times exact search beside the peers that are installed, and checks the answers against float64.
+
+Prints each row as it finishes, in milliseconds, and writes table.md, results.json and chart.png. The exit
+status is 1 if nearcode failed or gave a wrong answer. Needs PyTorch, Matplotlib and, to make `sift`, OpenCV.
+"""
+
+import argparse
+import importlib.metadata
+import importlib.util
+import json
+import sys
+from collections import Counter
+from pathlib import Path
+from typing import Any
+
+import chart
+import nearcode
+from comparison import cases, table
+from comparison.settings import ENGINES, Settings
+from comparison.worker import measure_all
+
+_CACHE = Path(__file__).resolve().parent.parent / ".cache"
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    add = parser.add_argument
+    add(
+        "rows",
+        nargs="*",
+        help=f"suites ({', '.join(cases.SUITES)}), rows, or patterns such as 'sift-10/*'; "
+        "by default exact, or cpu where there is no GPU",
+    )
+    add("--list", action="store_true", help="print the rows and their limits, and run nothing")
+    add(
+        "--engines",
+        type=lambda text: text.split(","),
+        help=f"some of {','.join(ENGINES)}; default: all there",
+    )
+    add("--route", default="auto", help="force nearcode's route")
+    add("--precision", default="auto", help="force the precision of nearcode's first pass")
+    add("--threads", type=int, default=0, help="for every engine; default: every core")
+    add(
+        "--check", type=int, metavar="N", help="check at most N queries of a row, evenly spread; default: all"
+    )
+    add("--seconds", type=float, default=0.3, help="of timed calls for each engine and row (%(default)s)")
+    add("--timeout", type=float, default=900, help="seconds after which a row is given up (%(default)s)")
+    add(
+        "--cache", type=Path, default=_CACHE / "data", help="the folder of sift_base.npy and sift_queries.npy"
+    )
+    add("--out", type=Path, default=_CACHE / "compare", help="the folder to write to (%(default)s)")
+    return parser
+
+
+def _engines(asked: list[str] | None) -> tuple[str, ...]:
+    installed = [engine for engine, module in ENGINES.items() if importlib.util.find_spec(module)]
+    for engine in asked or []:
+        if engine not in installed:
+            raise ValueError(f"engine is '{engine}'; expected one of those installed: {', '.join(installed)}")
+    return tuple(asked or installed)
+
+
+def _describe_run(chosen: list[cases.Case], settings: Settings) -> dict[str, Any]:
+    used = {case.device for case in chosen}
+    names = {
+        info.device: info.name if info.capability else f"{settings.threads} CPU threads ({info.name})"
+        for info in nearcode.devices()
+    }
+    if "cuda" in used and "cuda:0" not in names:
+        raise ValueError("these rows need a GPU, and there is none; the suites cpu and sweep-cpu do not")
+    prefixes = tuple(ENGINES[engine] for engine in settings.engines)
+    packages = [(package.name, package) for package in importlib.metadata.distributions()]
+    return {
+        "devices": [names["cuda:0" if device == "cuda" else device] for device in sorted(used)],
+        "versions": {name: package.version for name, package in packages if name.startswith(prefixes)}
+        | {"nearcode": nearcode.__version__},
+        "threads": settings.threads,
+        "route": settings.route,
+        "precision": settings.precision,
+        "rows": [],
+    }
+
+
+def _run(
+    chosen: list[cases.Case], settings: Settings, results: dict[str, Any], out: Path, timeout: float
+) -> None:
+    out.mkdir(parents=True, exist_ok=True)
+    lines = [table.heading(settings.engines)]
+    print(lines[0], flush=True)
+    for case, figures in measure_all(chosen, settings, timeout):
+        results["rows"].append(table.record(case, figures))
+        lines.append(table.line(results["rows"][-1], settings.engines))
+        print(lines[-1], flush=True)
+        for engine, found in figures.items():
+            if "error" in found:
+                print(f"{case.name}, {engine}: {found['error']}", file=sys.stderr, flush=True)
+        (out / "table.md").write_text("\n".join(lines) + "\n")
+        (out / "results.json").write_text(json.dumps(results, indent=1) + "\n")
+    chart.draw(results, out / "chart.png")
+
+
+def main() -> int:
+    parser = _parser()
+    arguments = parser.parse_args()
+    try:
+        chosen = cases.select(arguments.rows or ["exact" if len(nearcode.devices()) > 1 else "cpu"])
+        if arguments.list:
+            for case in chosen:
+                print(
+                    case.name,
+                    case.data,
+                    case.rows,
+                    case.dimension,
+                    case.queries,
+                    case.k,
+                    case.limit,
+                    sep="\t",
+                )
+            return 0
+        settings = Settings(
+            engines=_engines(arguments.engines),
+            cache=arguments.cache,
+            threads=arguments.threads or nearcode.devices()[0].processors,
+            seconds=arguments.seconds,
+            most_checked=arguments.check,
+            route=arguments.route,
+            precision=arguments.precision,
+        )
+        results = _describe_run(chosen, settings)
+    except ValueError as error:
+        parser.error(str(error))
+    _run(chosen, settings, results, arguments.out, arguments.timeout)
+    verdicts = Counter(row["verdict"] for row in results["rows"])
+    print(
+        "\n" + ", ".join(f"{count} {verdict}" for verdict, count in verdicts.items()), "- see", arguments.out
+    )
+    return 1 if verdicts["FAILED"] or verdicts["WRONG"] else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())
