@@ -42,14 +42,14 @@ Vectors frame_sample(const Vectors& rows) {
   return sample;
 }
 
-CentredFrame choose_frame(const Vectors& sample, Metric metric) {
+CentredFrame choose_frame(const Vectors& sample, Metric metric, bool keep_bytes_whole) {
   CentredFrame chosen{.frame = {.metric = metric, .dimension = static_cast<int>(sample.dimension)},
                       .centre = std::vector<double>(sample.dimension)};
   if (sample.rows == 0) return chosen;
   auto& [frame, centre] = chosen;
   std::vector<std::vector<double>> rows = placed_rows(sample, metric);
 
-  bool whole = metric != Metric::cosine;
+  bool whole = keep_bytes_whole && metric != Metric::cosine;
   double lowest = 0;
   double highest = 0;
   std::vector<double> column(rows.size());

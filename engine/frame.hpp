@@ -17,6 +17,7 @@ struct CentredFrame {
 Vectors frame_sample(const Vectors& rows);
 
 /// `sample` is in host memory and its values are acceptable. Medians keep outliers from moving the frame.
-CentredFrame choose_frame(const Vectors& sample, Metric metric);
+/// With `keep_bytes_whole`, rows that look like bytes get a centre about which int8 holds them exactly.
+CentredFrame choose_frame(const Vectors& sample, Metric metric, bool keep_bytes_whole = true);
 
 }  // namespace nearcode::engine
