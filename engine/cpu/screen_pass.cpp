@@ -1,0 +1,183 @@
+#include "engine/cpu/screen_pass.hpp"
+
+#include <cmath>
+#include <functional>
+
+#include "engine/copy.hpp"
+
+namespace nearcode::engine::cpu {
+namespace {
+
+using kernels::Candidate;
+using kernels::cpu::Nearest;
+using kernels::cpu::Scan;
+using kernels::cpu::Shortlist;
+
+/// How many candidates ahead of the one in hand are fetched from memory.
+constexpr std::int64_t look_ahead = 4;
+
+/// The share of the bound that a threshold allows for. The bound is met only when the errors of rounding to
+/// codes line up with the other vector; a guess counts on their being independent, to about four deviations.
+float doubt(const Pass& pass, std::int64_t dimension) {
+  const bool is_guess = pass.method == Method::nearest || !pass.sample.safe;
+  if (!is_guess || pass.precision != Precision::int8) return 1;
+  return std::min(1.0F, 3 / std::sqrt(static_cast<float>(dimension)));
+}
+
+void prefetch(const Vectors& vectors, std::int64_t row) {
+  const auto* bytes = static_cast<const char*>(vectors.slice(row, 1).data);
+  const std::size_t size = std::min<std::size_t>(row_bytes(vectors), 1024);
+  for (std::size_t offset = 0; offset < size; offset += 64) __builtin_prefetch(bytes + offset);
+}
+
+}  // namespace
+
+ScreenPass::ScreenPass(Batch& batch, const Pass& pass, ThreadPool& threads, Extent extent, Carver& carver)
+    : batch_(batch),
+      rows_(batch.rows),
+      pass_(pass),
+      screen_(rows_.kernels().screen(pass.precision)),
+      workers_(threads, extent.workers),
+      kept_tiles_(rows_.tiles(pass.precision)),
+      tile_bytes_(screen_.tile_bytes(rows_.vectors().dimension)),
+      query_bytes_(screen_.query_bytes(rows_.vectors().dimension)),
+      sampled_tiles_(divide_up(rows_.tile_count(), pass.sample.stride)),
+      bin_tiles_(std::max<std::int64_t>(1, sampled_tiles_ / std::max<std::int64_t>(1, pass.sample.bins))),
+      bins_(pass.sample.rank == 0 ? 0 : divide_up(sampled_tiles_, bin_tiles_)),
+      packed_(carver.take<std::byte>(extent.queries * query_bytes_)),
+      scales_(carver.take<kernels::ScoreScale>(extent.queries)),
+      thresholds_(carver.take<kernels::cpu::Relaxed<float>>(extent.queries)),
+      lists_(carver.take<Shortlist>(extent.queries)),
+      candidates_(carver, extent.queries, pass.capacity),
+      bin_scores_(carver, extent.queries, bins_),
+      query_values_(carver, extent.workers, rows_.length()),
+      row_values_(carver, extent.workers, rows_.length()),
+      neighbors_(carver, extent.workers, Nearest::room(batch.k)),
+      tiles_(carver, extent.workers, kept_tiles_ == nullptr ? tile_bytes_ : 0) {}
+
+void ScreenPass::prepare() {
+  workers_.split(std::ssize(batch_.slice), 150.0 * (rows_.length() + 32), [&](Range part, int worker) {
+    for (std::int64_t i = part.first; i < part.end; ++i) {
+      const OpenQuery& open = batch_.slice[i];
+      if (!batch_.widen(open, query_values_[worker])) return;
+      scales_[i] = screen_.pack_query(rows_.space(), query_values_[worker], batch_.queries.type,
+                                      packed_ + i * query_bytes_);
+      new (thresholds_ + i) kernels::cpu::Relaxed<float>();
+      thresholds_[i].set(kernels::score_floor(scales_[i], open.bar));
+      new (lists_ + i) Shortlist{candidates_[i], pass_.capacity};
+      std::fill_n(bin_scores_[i], bins_, -HUGE_VALF);
+    }
+  });
+}
+
+template <class Task>
+void ScreenPass::cross(std::int64_t parts, std::int64_t tiles_each, const Task& task) const {
+  // Large groups of queries read the rows less often, and small ones share out better.
+  const bool is_cached = kept_tiles_ != nullptr && rows_.tile_count() * tile_bytes_ <= (1U << 20U);
+  workers_.cross(std::ssize(batch_.slice), is_cached ? 48 : 192, rows_.kernels().panel_queries, parts,
+                 static_cast<double>(tiles_each * tile_bytes_), task);
+}
+
+template <class Visit>
+void ScreenPass::scan(Range queries, Range tiles, std::int64_t stride, int worker, const Visit& visit) const {
+  const std::int64_t dimension = rows_.vectors().dimension;
+  Scan scan{.dimension = dimension,
+            .queries = packed_ + queries.first * query_bytes_,
+            .query_count = queries.size(),
+            .tiles = tiles_[worker],
+            .tile_count = 1,
+            .tile_stride = stride,
+            .doubt = doubt(pass_, dimension)};
+  if (kept_tiles_ != nullptr) {
+    scan.tiles = kept_tiles_ + tiles.first * stride * tile_bytes_;
+    scan.tile_count = tiles.size();
+    return visit(scan, tiles.first * stride);
+  }
+  for (std::int64_t tile = tiles.first * stride; tile < tiles.end * stride; tile += stride) {
+    rows_.pack(pass_.precision, tile, row_values_[worker], tiles_[worker]);
+    visit(scan, tile);
+  }
+}
+
+void ScreenPass::threshold() {
+  const std::int64_t rank = pass_.sample.rank;
+  if (bins_ == 0 || bins_ < rank) return;
+  cross(bins_, bin_tiles_, [&](Range queries, Range bins, int worker) {
+    for (std::int64_t bin = bins.first; bin < bins.end; ++bin) {
+      const Range tiles{bin * bin_tiles_, std::min(sampled_tiles_, (bin + 1) * bin_tiles_)};
+      scan(queries, tiles, pass_.sample.stride, worker, [&](const Scan& scan, std::int64_t /*first_tile*/) {
+        screen_.sample(scan, bin_scores_[queries.first] + bin, bin_scores_.stride());
+      });
+    }
+  });
+  workers_.split(std::ssize(batch_.slice), 500.0 * bins_, [&](Range part, int /*worker*/) {
+    for (std::int64_t i = part.first; i < part.end; ++i) {
+      float* scores = bin_scores_[i];
+      std::nth_element(scores, scores + rank - 1, scores + bins_, std::greater());
+      thresholds_[i].set(std::max(thresholds_[i].get(), scores[rank - 1]));
+    }
+  });
+}
+
+void ScreenPass::screen() {
+  cross(rows_.tile_count(), 1, [&](Range queries, Range tiles, int worker) {
+    scan(queries, tiles, 1, worker, [&](const Scan& scan, std::int64_t first_tile) {
+      screen_.list(scan, {.lists = lists_ + queries.first,
+                          .thresholds = thresholds_ + queries.first,
+                          .first_row = first_tile * rows_.kernels().tile_rows,
+                          .rows = rows_.vectors().rows,
+                          .follows_best = pass_.method == Method::nearest});
+    });
+  });
+}
+
+void ScreenPass::verify() {
+  workers_.split(std::ssize(batch_.slice), 100.0 * (batch_.k + 1) * (rows_.length() + 64),
+                 [&](Range part, int worker) {
+                   for (std::int64_t i = part.first; i < part.end; ++i) verify_query(i, worker);
+                 });
+}
+
+void ScreenPass::verify_query(std::int64_t query, int worker) {
+  OpenQuery& open = batch_.slice[query];
+  const kernels::cpu::Kernels& kernels = rows_.kernels();
+  const kernels::ScoreScale& scale = scales_[query];
+  const float threshold = thresholds_[query].get();
+  double* values = query_values_[worker];
+  batch_.widen(open, values);
+  const double squares = rows_.metric() == Metric::cosine ? kernels.squares(values, rows_.length()) : 0;
+  Nearest nearest(neighbors_[worker], batch_.k, open.bar);
+
+  const auto offer = [&](std::span<const Candidate> candidates) {
+    for (std::int64_t i = -look_ahead; i < std::ssize(candidates); ++i) {
+      if (i + look_ahead < std::ssize(candidates))
+        prefetch(rows_.vectors(), candidates[i + look_ahead].position);
+      if (i < 0) continue;
+      const std::int32_t row = candidates[i].position;
+      kernels.widen(rows_.vectors(), row, row_values_[worker]);
+      double key = 0;
+      kernels.keys(rows_.metric(), {values, &squares}, {row_values_[worker], rows_.squares(row)}, 1,
+                   rows_.length(), &key);
+      nearest.offer({key, row});
+    }
+    nearest.tighten();
+  };
+
+  // The best candidates go first, in rounds of growing size; each lowers the bar, which rules out others.
+  Candidate* first = lists_[query].candidates;
+  Candidate* end = first + lists_[query].size;
+  float cut = threshold;
+  for (std::int64_t round = batch_.k + batch_.k / 4;; round = 4 * round + 12) {
+    end = std::remove_if(first, end, [&](const Candidate& candidate) { return candidate.upper <= cut; });
+    if (first == end) break;
+    Candidate* middle = first + std::min(round, end - first);
+    std::nth_element(first, middle, end, kernels::cpu::HigherUpper());
+    offer({first, middle});
+    first = middle;
+    cut = kernels::score_floor(scale, nearest.bar());
+  }
+  open.bar = nearest.bar();
+  if (kernels::is_proven(scale, open.bar, threshold)) batch_.settle(open, nearest);
+}
+
+}  // namespace nearcode::engine::cpu
