@@ -110,6 +110,15 @@ TEST(Bound, CoversTheRoundingOfTheKeyWhenTheQueryDwarfsTheRow) {
   }
 }
 
+TEST(Bound, CoversTheCentreThatALongRowLosesInCentring) {
+  engine::CentredFrame frame = about_origin(Metric::inner_product, 2, 0x1p53);
+  frame.centre = {3, 4};
+  frame.frame.centre_length = 5;
+  const Screened pair = screen(frame, Precision::float16, {-3, -4}, {4 * 0x1p58, -3 * 0x1p58});
+  EXPECT_GT(pair.exact, pair.estimate);
+  EXPECT_TRUE(holds(pair));
+}
+
 TEST(Bound, IsNarrowForBytes) {
   const Table bytes = normal(100, 128, 1, ElementType::uint8);
   const auto row = [&](std::int64_t index) {
@@ -193,6 +202,14 @@ TEST(DifferenceBound, CoversFloat64ValuesThatRoundApart) {
     EXPECT_TRUE(holds(pair));
     EXPECT_TRUE(steps != 1000 || pair.used() > 0.6) << pair.used();
   }
+}
+
+TEST(DifferenceBound, CoversSquaresThatUnderflow) {
+  // Each is just over half of the least float32, and rounds up to it.
+  const Screened pair =
+      screen(about_origin(Metric::sqeuclidean, 64, 1), Precision::float32, Vector(64), Vector(64, 0x1.1p-75));
+  EXPECT_GT(pair.exact, pair.estimate);
+  EXPECT_TRUE(holds(pair));
 }
 
 TEST(Certificate, NeedsTheKthScoreToReachTheThreshold) {

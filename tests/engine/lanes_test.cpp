@@ -26,7 +26,7 @@ Hook failing_at(int failing) {
 }
 
 class Lanes : public testing::Test {
- protected:
+ public:
   /// Takes `count` numbered batches through three lanes.
   void run(int count, const Hook& on_read, const Hook& on_work, const Hook& on_write) {
     std::array<int, 3> batches = {};

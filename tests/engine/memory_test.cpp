@@ -39,7 +39,7 @@ struct CountingAllocator : Allocator {
 };
 
 class Memory : public testing::Test {
- protected:
+ public:
   void TearDown() override {
     EXPECT_LE(allocator->peak, 1000);
     pool.reset();

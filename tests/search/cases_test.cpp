@@ -120,7 +120,7 @@ TEST_P(Cases, TheOrderIsSettledBeforeTheRoot) {
 
 /// Row i is at (i, i, i, i), and each query is a quarter beyond a random row in every dimension.
 class PointsOnALine : public RouteTest {
- protected:
+ public:
   static void check(std::int64_t row_count, std::int64_t query_count) {
     constexpr std::size_t budget = 256U << 20U;
     Random random(5);

@@ -41,7 +41,7 @@ Answer search_into_gpu(const Context& context, const Index& index, const Vectors
 
 /// The index is on the route's device, the CPU included.
 class GpuData : public RouteTest {
- protected:
+ public:
   void SetUp() override {
     if (!machine().why_no_gpu.empty()) GTEST_SKIP() << "needs a GPU: " << machine().why_no_gpu;
     RouteTest::SetUp();

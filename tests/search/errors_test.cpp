@@ -69,7 +69,7 @@ TEST_P(BadValues, InAQueryAreRefusedByAnEmptyIndexToo) {
 NEARCODE_ON_EVERY_ROUTE(BadValues);
 
 class BadArguments : public testing::Test {
- protected:
+ public:
   [[nodiscard]] testing::AssertionResult refuses_base(const Vectors& base, std::string_view phrase) const {
     return throws<InvalidInput>([&] { Index(context, base); }, {"base", phrase});
   }

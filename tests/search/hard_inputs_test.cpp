@@ -11,7 +11,7 @@ constexpr std::int64_t row_count = 33'000;
 constexpr std::int64_t dimension = 36;
 
 class HardInputs : public RouteTest {
- protected:
+ public:
   static const Table& noise() {
     static const Table table = normal(row_count, dimension, 1);
     return table;

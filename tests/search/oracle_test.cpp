@@ -50,9 +50,9 @@ TEST(Oracle, AgreesWithLongDouble) {
       const Answer& found = oracle(rows, queries, 20, metric);
       const int sign = metric == Metric::inner_product ? -1 : 1;
       for (std::int64_t query = 0; query < queries.rows(); ++query) {
-        std::vector<std::pair<long double, std::int64_t>> all;
+        std::vector<std::pair<long double, std::int64_t>> all(rows.rows());
         for (std::int64_t row = 0; row < rows.rows(); ++row) {
-          all.emplace_back(sign * plain_distance(rows, row, queries, query, metric), row);
+          all[row] = {sign * plain_distance(rows, row, queries, query, metric), row};
         }
         std::ranges::sort(all);
         for (std::int64_t rank = 0; rank < 20; ++rank) {

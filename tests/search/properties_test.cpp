@@ -83,7 +83,7 @@ SearchShape random_shape(Random& random) {
 }
 
 class Properties : public RouteTest {
- protected:
+ public:
   /// Plain values at k = 1 and above, under each metric in turn, so that a failure is due to the shape.
   void check_shape(std::int64_t rows, std::int64_t dimension, std::int64_t queries, std::int64_t k) {
     const Metric metric = all_metrics.at(++shapes_ % all_metrics.size());

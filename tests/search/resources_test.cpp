@@ -11,7 +11,7 @@ namespace nearcode::tests {
 namespace {
 
 class Resources : public RouteTest {
- protected:
+ public:
   /// Builds and searches within `budget`.
   void check_budget(std::size_t budget, std::int64_t k) const {
     const Context limited({.device = device(), .memory_budget = budget});
@@ -103,14 +103,14 @@ TEST_P(Resources, CancellationAtAnyStepGivesTheMemoryBack) {
 }
 
 class ManyThreads : public Resources {
- protected:
+ public:
   /// Eight threads search one index at once, each with its own k and queries.
   void check(const Context& shared, int rounds) const {
     const Index index(shared, rows, options());
     const Answer& expected = oracle(rows, queries, 50);
-    std::vector<std::jthread> threads;
+    std::vector<std::jthread> threads(8);
     for (int thread = 0; thread < 8; ++thread) {
-      threads.emplace_back([&, thread] {
+      threads[thread] = std::jthread([&, thread] {
         const Answer own = expected.first(8 - thread, 1 + 7 * thread);
         for (int round = 0; round < rounds; ++round) {
           ASSERT_TRUE(same(search(shared, index, queries.view().slice(0, own.queries), own.k), own));

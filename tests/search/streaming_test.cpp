@@ -71,7 +71,7 @@ class AnswerSink : public Sink {
 };
 
 class Streaming : public RouteTest {
- protected:
+ public:
   void SetUp() override {
     RouteTest::SetUp();
     if (!IsSkipped()) index = std::make_unique<Index>(context(), rows, options());
@@ -178,7 +178,7 @@ TEST_P(Streaming, ASourceThatClaimsTooManyRowsIsRefused) {
 
 /// 64 MB of queries, which is several of the library's own batches.
 class ManyBatches : public RouteTest {
- protected:
+ public:
   static constexpr std::size_t budget = 24U << 20U;
 
   static const Table& queries() {

@@ -20,7 +20,7 @@ struct Workload {
 };
 
 class Workloads : public RouteTest {
- protected:
+ public:
   /// `ks` is in rising order.
   static void check(const Workload& workload, const std::vector<std::int64_t>& ks) {
     for (const Metric metric : metrics()) {
