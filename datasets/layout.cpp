@@ -102,7 +102,7 @@ std::string_view guess_content(const InputFile& file, const std::optional<Format
   for (const auto& [signature, content] : signatures) {
     if (start.starts_with(signature)) return content;
   }
-  if (start.starts_with(npy_magic) && !(format && format->family == Family::npy)) return "a .npy file";
+  if (start.starts_with(npy_magic) && (!format || format->family != Family::npy)) return "a .npy file";
   const auto is_text = [](unsigned char byte) { return std::isprint(byte) || std::isspace(byte); };
   return start.size() >= 4 && std::ranges::all_of(start, is_text) ? "text" : "";
 }
