@@ -1,2 +1,46 @@
-# The CUDA back end.
-target_sources(nearcode_objects PRIVATE engine/cuda/absent.cpp)
+# The CUDA back end. The runtime is linked statically and cuBLAS is loaded at first use, so the library loads
+# on a machine that has neither.
+if(NOT NEARCODE_CUDA)
+  target_sources(nearcode_objects PRIVATE engine/cuda/absent.cpp)
+  return()
+endif()
+
+# Machine code for sm_80 (which runs on all of 8.x) and sm_90a; PTX for Turing, and for cards after Hopper.
+set(NEARCODE_CUDA_CODE
+    "arch=compute_75,code=compute_75;arch=compute_80,code=compute_80;arch=compute_80,code=sm_80;arch=compute_90a,code=sm_90a"
+    CACHE STRING "The -gencode values that the kernels are compiled with")
+set(CMAKE_CUDA_RUNTIME_LIBRARY None)
+enable_language(CUDA)
+find_package(CUDAToolkit 13 REQUIRED)
+if(CMAKE_VERSION VERSION_LESS 3.25.2)  # Debian 12's does not know that nvcc has C++20
+  set(CMAKE_CUDA20_STANDARD_COMPILE_OPTION -std=c++20)
+  set(CMAKE_CUDA20_EXTENSION_COMPILE_OPTION -std=c++20)
+  list(APPEND CMAKE_CUDA_COMPILE_FEATURES cuda_std_20)
+endif()
+
+list(TRANSFORM NEARCODE_CUDA_CODE PREPEND "-gencode=" OUTPUT_VARIABLE code_flags)
+target_compile_options(nearcode_settings INTERFACE
+  "$<$<COMPILE_LANGUAGE:CUDA>:${code_flags};--expt-relaxed-constexpr;--compress-mode=size>"
+  "$<$<COMPILE_LANGUAGE:CUDA>:-Xcompiler=-Wall,-fvisibility=hidden,-ffp-contract=off;-Xptxas=-warn-spills>")
+
+set_target_properties(nearcode_objects PROPERTIES CUDA_ARCHITECTURES OFF)
+target_sources(nearcode_objects PRIVATE
+  engine/cuda/cublas.cpp
+  engine/cuda/rows.cpp
+  engine/cuda/runtime.cpp
+  engine/cuda/scratch.cpp
+  engine/cuda/searcher.cpp
+  engine/cuda/transfer.cpp
+  kernels/cuda/entries.cu
+  kernels/cuda/exhaustive.cu
+  kernels/cuda/gather.cu
+  kernels/cuda/pack.cu
+  kernels/cuda/prepare.cu
+  kernels/cuda/screen_dense.cu
+  kernels/cuda/screen_direct.cu
+  kernels/cuda/screen_mma.cu
+  kernels/cuda/screen_wgmma.cu
+  kernels/cuda/select_status.cu
+  kernels/cuda/threshold.cu
+  kernels/cuda/verify.cu)
+target_link_libraries(nearcode_objects PUBLIC CUDA::cudart_static ${CMAKE_DL_LIBS})

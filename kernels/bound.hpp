@@ -182,7 +182,8 @@ NEARCODE_SHARED QueryTerms query_terms(const Frame& frame, Precision precision, 
   constexpr double underflow = 0x1p-525;
   const double per_step = 1 / step;
   const double lost = lost_length(query.lost_squares, frame.dimension);
-  const double kept = (std::sqrt(query.centred_squares) + underflow) * per_step + lost;
+  // At least 1, which covers subnormal codes in the accumulation and keeps `unbounded` so.
+  const double kept = std::fmax((std::sqrt(query.centred_squares) + underflow) * per_step + lost, 1.0);
   const double rounding = float32_rounding + accumulation_error(precision, frame.dimension);
   const double reference = 4 * float64_rounding(frame.dimension);
 
@@ -199,7 +200,7 @@ NEARCODE_SHARED QueryTerms query_terms(const Frame& frame, Precision precision, 
   const double span = score_scale(frame, placement, step, query).span;
   return {.weight = static_cast<float>(bias_reach(frame, placement) * per_step),
           .per_length = at_least(lost + rounding * kept + key_error_per_length),
-          .per_lost = at_least(std::fmax(kept * (1 + rounding), 1.0)),
+          .per_lost = at_least(kept * (1 + rounding)),
           .fixed = at_least((key_error + 0x1p-1000) / span + 0x1p-50)};
 }
 

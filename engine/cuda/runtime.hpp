@@ -1,0 +1,94 @@
+// A context's holdings on one GPU, and the handles that go with them.
+#pragma once
+
+#include <cuda_runtime_api.h>
+
+#include <memory>
+#include <mutex>
+#include <vector>
+
+#include "engine/cuda/cublas.hpp"
+#include "engine/resources.hpp"
+#include "kernels/cuda/check.hpp"
+#include "kernels/cuda/launch.hpp"
+
+namespace nearcode::engine::cuda {
+
+namespace gpu = kernels::cuda;
+
+/// Makes a GPU current on this thread, and restores the caller's.
+class DeviceScope {
+ public:
+  explicit DeviceScope(int ordinal);
+  DeviceScope(const DeviceScope&) = delete;
+  DeviceScope& operator=(const DeviceScope&) = delete;
+  ~DeviceScope();
+
+ private:
+  int ordinal_;
+  int previous_ = 0;
+};
+
+/// Waits for a stream when it goes out of scope, so that no memory is given back while kernels still use it.
+/// Declare it after that memory.
+class StreamGuard {
+ public:
+  explicit StreamGuard(cudaStream_t stream) : stream_(stream) {}
+  StreamGuard(const StreamGuard&) = delete;
+  StreamGuard& operator=(const StreamGuard&) = delete;
+  ~StreamGuard() {
+    if (is_busy_) cudaStreamSynchronize(stream_);
+  }
+
+  void mark_busy() { is_busy_ = true; }
+
+  void wait() {
+    if (is_busy_) gpu::check(cudaStreamSynchronize(stream_), "while running kernels");
+    is_busy_ = false;
+  }
+
+ private:
+  cudaStream_t stream_;
+  bool is_busy_ = true;
+};
+
+/// What one search at a time needs besides scratch memory, and is slow to make.
+class Station {
+ public:
+  Station();
+
+  [[nodiscard]] cudaStream_t stream() const { return stream_.get(); }
+  [[nodiscard]] gpu::Signals* signals() const { return signals_.get(); }
+  Cublas& cublas();
+
+ private:
+  std::unique_ptr<CUstream_st, decltype(&cudaStreamDestroy)> stream_{nullptr, cudaStreamDestroy};
+  std::unique_ptr<gpu::Signals, decltype(&cudaFreeHost)> signals_{nullptr, cudaFreeHost};
+  std::unique_ptr<Cublas> cublas_;
+};
+
+class Gpu final : public GpuResources {
+ public:
+  struct StationReturner {
+    Gpu* owner;
+    void operator()(Station* station) const;
+  };
+  using BorrowedStation = std::unique_ptr<Station, StationReturner>;
+
+  /// Made at the context's first use of that GPU.
+  static Gpu& of(const Context& context, int ordinal);
+
+  Gpu(const ContextOptions& options, int ordinal);
+
+  /// The GPU must be current.
+  BorrowedStation borrow_station();
+
+  std::shared_ptr<MemoryPool> pinned;
+  int processors = 0;
+
+ private:
+  std::mutex mutex_;
+  std::vector<std::unique_ptr<Station>> idle_stations_;
+};
+
+}  // namespace nearcode::engine::cuda

@@ -1,0 +1,68 @@
+// How a search's scratch memory on a GPU is laid out: a part for the batch, and the rest for each pass in
+// turn. Given no memory, the same functions measure it.
+#pragma once
+
+#include "engine/cuda/rows.hpp"
+
+namespace nearcode::engine::cuda {
+
+struct BatchScratch {
+  BatchScratch() = default;
+  BatchScratch(const Job& job, std::int64_t queries, std::byte* memory);
+
+  gpu::Status* statuses = nullptr;
+  double* bars = nullptr;
+  std::int32_t* open = nullptr;
+  std::byte* select_space = nullptr;
+  std::byte* dense_queries = nullptr;  ///< if they come from the host or have to be made dense
+  float* widened_queries = nullptr;    ///< if they are neither float32 nor float64
+  std::byte* results = nullptr;        ///< if they go to the host
+  std::size_t bytes = 0;
+};
+
+/// The cuBLAS route and the exhaustive pass write a matrix for a *chunk* of the rows at a time.
+struct ChunkRange {
+  std::int64_t least;
+  std::int64_t most;
+};
+
+class PassLayout {
+ public:
+  PassLayout() = default;
+  PassLayout(const GpuRows& rows, const Pass& pass, std::int64_t k, int processors);
+
+  struct Scratch {
+    gpu::Slots slots;
+    gpu::Entries entries;
+    float* products = nullptr;
+    std::byte* cublas_space = nullptr;
+    double* keys = nullptr;
+    std::int64_t chunk = 0;  ///< tiles for cuBLAS, rows for the exhaustive pass
+    std::size_t bytes = 0;
+  };
+
+  /// Enough for a slice of up to `queries`: at least, and to work at full speed.
+  [[nodiscard]] std::size_t least_bytes(std::int64_t queries) const;
+  [[nodiscard]] std::size_t ample_bytes(std::int64_t queries) const;
+
+  /// The slice's arrays, with as long a chunk as `room` holds.
+  [[nodiscard]] Scratch carve(Slice slice, std::byte* memory, std::size_t room) const;
+
+  [[nodiscard]] gpu::Sweep sample_sweep(std::int64_t queries) const;
+  [[nodiscard]] gpu::Sweep full_sweep() const;
+
+ private:
+  [[nodiscard]] Scratch lay_out(std::int64_t queries, int block_queries, std::int64_t chunk,
+                                std::byte* memory) const;
+  [[nodiscard]] int block_queries(std::int64_t queries) const;
+  [[nodiscard]] ChunkRange chunk_range(std::int64_t queries) const;
+
+  Pass pass_;
+  gpu::Codes codes_;
+  std::int64_t rows_ = 0;
+  std::int64_t k_ = 0;
+  int tiles_ = 0;
+  int processors_ = 0;
+};
+
+}  // namespace nearcode::engine::cuda

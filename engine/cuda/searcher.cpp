@@ -1,0 +1,201 @@
+// The pipeline's stages on a GPU. Each queues kernels; the only waits are at the end of a pass and of a
+// batch.
+#include <algorithm>
+
+#include "engine/copy.hpp"
+#include "engine/cuda/scratch.hpp"
+#include "engine/cuda/transfer.hpp"
+
+namespace nearcode::engine::cuda {
+namespace {
+
+constexpr std::int64_t longest_batch = 1 << 22;
+
+/// What a search takes of a generous budget at most, and what it sets aside for passes that it may not need.
+constexpr std::size_t ample_scratch = std::size_t{2} << 30U;
+constexpr std::size_t spare_scratch = 64U << 20U;
+
+class GpuSearcher final : public Searcher {
+ public:
+  GpuSearcher(const GpuRows& rows, const Context& context, const Job& job)
+      : rows_(rows),
+        job_(job),
+        gpu_(Gpu::of(context, rows.device().ordinal)),
+        scope_(rows.device().ordinal),
+        station_(gpu_.borrow_station()),
+        queue_{job.lanes > 1 ? station_->stream() : context.stream(), gpu_.processors},
+        transfer_(context, gpu_, queue_.stream),
+        guard_(queue_.stream) {
+    const PassLayout first = layout_of(job.passes.front());
+    const PassLayout last = layout_of(job.passes.back());
+    const std::size_t last_bytes = last.least_bytes(1);
+    const auto batch_bytes = [&](std::int64_t queries) { return BatchScratch(job, queries, nullptr).bytes; };
+    const auto least = [&](std::int64_t queries) {
+      return batch_bytes(queries) + std::max(first.least_bytes(queries), last_bytes);
+    };
+    const std::int64_t queries = std::min(job.queries.rows, longest_batch);
+    const std::size_t wanted =
+        batch_bytes(queries) +
+        std::max(first.ample_bytes(queries), std::min(last.ample_bytes(queries), spare_scratch));
+    scratch_ = gpu_.memory->borrow(least(1), std::min(wanted, ample_scratch), job.lanes);
+    batch_capacity_ = most_that_fit(queries, scratch_.size(), least);
+    batch_scratch_ = BatchScratch(job, batch_capacity_, scratch_.data());
+  }
+
+  [[nodiscard]] std::int64_t batch_capacity() const override { return batch_capacity_; }
+
+  void start_batch(const Vectors& queries, const Results& results) override {
+    guard_.mark_busy();
+    if (queries.device.is_cuda()) check_on_device("queries", queries.data);
+    if (results.device.is_cuda())
+      check_on_device("ids", results.ids), check_on_device("distances", results.distances);
+    const BatchScratch& scratch = batch_scratch_;
+    destination_ = results;
+    batch_ = {.queries = queries,
+              .results =
+                  scratch.results == nullptr ? results : results_in(scratch.results, results, rows_.device()),
+              .k = static_cast<int>(job_.k),
+              .statuses = scratch.statuses,
+              .bars = scratch.bars,
+              .signals = station_->signals()};
+    open_ = queries.rows;
+    if (scratch.dense_queries != nullptr) {
+      transfer_.to_device(queries, scratch.dense_queries);
+      batch_.queries = {scratch.dense_queries, queries.type, queries.rows, queries.dimension, rows_.device()};
+    }
+    if (scratch.widened_queries != nullptr) {
+      gpu::gather(queue_, batch_.queries, scratch.widened_queries, ElementType::float32);
+      batch_.queries = {scratch.widened_queries, ElementType::float32, queries.rows, queries.dimension,
+                        rows_.device()};
+    }
+  }
+
+  std::int64_t start_pass(const Pass& pass) override {
+    pass_ = pass;
+    layout_ = layout_of(pass);
+    const std::int64_t room =
+        most_that_fit(open_, pass_room(), [&](std::int64_t queries) { return layout_.least_bytes(queries); });
+    packed_ = room > 0 && uses_codes(pass.precision) ? rows_.packed(pass.precision, queue_) : nullptr;
+    *batch_.signals = {};
+    return uses_codes(pass.precision) && packed_ == nullptr ? 0 : room;
+  }
+
+  void prepare(Slice slice) override {
+    guard_.mark_busy();
+    slice_ = layout_.carve(slice, scratch_.data() + batch_scratch_.bytes, pass_room());
+    gpu::prepare(queue_, batch_, slice_.slots, rows_.frame());
+  }
+
+  void threshold() override {
+    if (pass_.sample.rank == 0) return;
+    sweep(layout_.sample_sweep(slice_.slots.count));
+    gpu::raise_thresholds(queue_, slice_.slots, static_cast<int>(pass_.sample.rank));
+  }
+
+  void screen() override { sweep(layout_.full_sweep()); }
+
+  void verify() override {
+    const gpu::Slots& slots = slice_.slots;
+    const std::int32_t* order = packed_ == nullptr ? nullptr : packed_->order;
+    if (pass_.method == Method::nearest) {
+      gpu::verify_nearest(queue_, batch_, slots, rows_.stored(), order);
+    } else if (batch_.k <= gpu::longest_block_result) {
+      gpu::verify_best(queue_, batch_, slots, rows_.stored(), order);
+    } else {
+      gpu::verify_all(queue_, batch_, slots, rows_.stored(), order, slice_.entries);
+      gpu::sort_entries(queue_, slots, slice_.entries);
+      gpu::deliver(queue_, batch_, slots, rows_.shape().metric, slice_.entries);
+    }
+  }
+
+  void exhaust() override {
+    const std::int64_t rows = rows_.shape().rows;
+    for (std::int64_t first = 0; first < rows; first += slice_.chunk) {
+      const gpu::KeyMatrix matrix{slice_.keys, static_cast<int>(first),
+                                  static_cast<int>(std::min(slice_.chunk, rows - first))};
+      gpu::compute_keys(queue_, batch_, slice_.slots, rows_.stored(), matrix);
+      gpu::merge_keys(queue_, slice_.slots, batch_.k, matrix, slice_.entries);
+    }
+    gpu::deliver(queue_, batch_, slice_.slots, rows_.shape().metric, slice_.entries);
+  }
+
+  Progress finish_pass() override {
+    guard_.wait();
+    if (batch_.signals->any_bad != 0) {
+      list(gpu::Status::bad);
+      std::int32_t first = 0;
+      transfer_.to_host(Vectors(batch_scratch_.open, ElementType::uint8, 1, sizeof first, rows_.device()),
+                        &first);
+      return {.bad_query = first};
+    }
+    open_ = batch_.signals->any_open == 0 ? 0 : list(gpu::Status::open);
+    batch_.open = batch_scratch_.open;
+    return {.open = open_};
+  }
+
+  void finish_batch() override {
+    if (batch_scratch_.results != nullptr) transfer_.to_host(batch_.results, destination_);
+  }
+
+ private:
+  [[nodiscard]] PassLayout layout_of(const Pass& pass) const {
+    return {rows_, pass, job_.k, gpu_.processors};
+  }
+  [[nodiscard]] std::size_t pass_room() const { return scratch_.size() - batch_scratch_.bytes; }
+
+  /// Puts the queries with `status` in the open list, and returns how many they are.
+  std::int64_t list(gpu::Status status) {
+    guard_.mark_busy();
+    gpu::select_status(queue_, batch_, status, batch_scratch_.open, batch_scratch_.select_space);
+    guard_.wait();
+    return batch_.signals->count;
+  }
+
+  void sweep(const gpu::Sweep& sweep) {
+    switch (pass_.route) {
+      case Route::wgmma: return gpu::screen_wgmma(queue_, slice_.slots, *packed_, sweep);
+      case Route::mma: return gpu::screen_mma(queue_, slice_.slots, *packed_, sweep);
+      case Route::cublas: return sweep_with_cublas(sweep);
+      default: return gpu::screen_direct(queue_, batch_, slice_.slots, rows_.stored(), sweep);
+    }
+  }
+
+  void sweep_with_cublas(const gpu::Sweep& whole) {
+    const int length = static_cast<int>(slice_.chunk) / whole.steps_per_bin * whole.steps_per_bin;
+    for (gpu::Sweep part = whole; part.begin < whole.end; part.begin = part.end) {
+      part.end = std::min(whole.end, part.begin + length);
+      station_->cublas().multiply(queue_.stream, slice_.cublas_space, slice_.slots, *packed_, part,
+                                  slice_.products);
+      gpu::screen_dense(queue_, slice_.slots, *packed_, slice_.products, part);
+    }
+  }
+
+  const GpuRows& rows_;
+  const Job& job_;
+  Gpu& gpu_;
+  const DeviceScope scope_;
+  const Gpu::BorrowedStation station_;
+  const gpu::Queue queue_;
+  Block scratch_;
+  Transfer transfer_;
+  StreamGuard guard_;
+
+  std::int64_t batch_capacity_ = 0;
+  BatchScratch batch_scratch_;
+  gpu::Batch batch_;
+  Results destination_;
+  std::int64_t open_ = 0;
+
+  Pass pass_;
+  PassLayout layout_;
+  const gpu::PackedRows* packed_ = nullptr;
+  PassLayout::Scratch slice_;
+};
+
+}  // namespace
+
+std::unique_ptr<Searcher> GpuRows::searcher(const Context& context, const Job& job) const {
+  return std::make_unique<GpuSearcher>(*this, context, job);
+}
+
+}  // namespace nearcode::engine::cuda

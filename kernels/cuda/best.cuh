@@ -1,0 +1,111 @@
+// The k best neighbours of one query, kept in order in a block's shared memory.
+#pragma once
+
+#include <cub/block/block_merge_sort.cuh>
+
+#include "kernels/cuda/team.cuh"
+
+namespace nearcode::kernels::cuda {
+
+/// Holds `Threads * Items` neighbours, which must be more than k. Every thread of the block makes every call.
+template <int Threads, int Items>
+class BestNeighbors {
+ public:
+  static constexpr int threads = Threads;
+
+  __device__ void start() {
+    if (threadIdx.x == 0) size_ = 0, filled_ = 0;
+    __syncthreads();
+  }
+
+  __device__ Neighbor operator[](int rank) const { return rank < size_ ? space_.items[rank] : no_neighbor(); }
+
+  /// Takes in neighbours until every thread's `next(neighbor)` returns false; no row may come twice.
+  /// Whenever the room runs out, and at the end, `complete(first, count)` may fill in the newcomers' keys,
+  /// all are sorted and cut to k, and `sorted()` is called. Only there and after the call may the ranks be
+  /// read.
+  template <class Next, class Complete, class Sorted>
+  __device__ void absorb(int k, Next next, Complete complete, Sorted sorted) {
+    Neighbor neighbor = no_neighbor();
+    bool has_one = next(neighbor);
+    for (bool more = true; more;) {
+      __syncthreads();
+      for (; has_one; has_one = next(neighbor)) {
+        const int place = atomicAdd(&filled_, 1);
+        if (place >= capacity) break;
+        space_.items[place] = neighbor;
+      }
+      more = __syncthreads_or(has_one) != 0;
+      const int known = size_;
+      const int count = min(filled_, capacity);
+      if (count == known) return;
+      complete(space_.items + known, count - known);
+      __syncthreads();
+      sort(count);
+      if (threadIdx.x == 0) size_ = filled_ = min(count, k);
+      __syncthreads();
+      sorted();
+    }
+  }
+
+ private:
+  static constexpr int capacity = Threads * Items;
+  using Sort = cub::BlockMergeSort<Neighbor, Threads, Items>;
+
+  __device__ void sort(int count) {
+    const auto thread = static_cast<int>(threadIdx.x);
+    if (count <= Threads) {  // counting the smaller ones is quicker for so few
+      const Neighbor own = thread < count ? space_.items[thread] : no_neighbor();
+      int rank = 0;
+      if (thread < count) {
+#pragma unroll 4
+        for (int i = 0; i < count; ++i) rank += space_.items[i] < own ? 1 : 0;
+      }
+      __syncthreads();
+      if (thread < count) space_.items[rank] = own;
+      return;
+    }
+    Neighbor own[Items];
+#pragma unroll
+    for (int i = 0; i < Items; ++i)
+      own[i] = thread * Items + i < count ? space_.items[thread * Items + i] : no_neighbor();
+    __syncthreads();
+    Sort(space_.sort).Sort(own, [](const Neighbor& left, const Neighbor& right) { return left < right; });
+    __syncthreads();
+#pragma unroll
+    for (int i = 0; i < Items; ++i) space_.items[thread * Items + i] = own[i];
+  }
+
+  union {
+    Neighbor items[capacity];
+    typename Sort::TempStorage sort;
+  } space_;
+  int size_;
+  int filled_;
+};
+
+/// Calls `function` with a null pointer to the smallest BestNeighbors that suits k.
+template <class Function>
+void with_best_neighbors(int k, Function function) {
+  if (k <= 300) return function(static_cast<BestNeighbors<128, 3>*>(nullptr));
+  static_assert(longest_block_result < 256 * 5);
+  function(static_cast<BestNeighbors<256, 5>*>(nullptr));
+}
+
+/// Whether a slot's k best so far, the last with `kth_key`, are its answer. Thread `is_writer` records it.
+__device__ inline bool conclude(const Batch& batch, const Slots& slots, int slot, double kth_key,
+                                bool is_writer) {
+  const bool is_settled = kth_key < HUGE_VAL && slots.counts[slot] <= slots.capacity &&
+                          is_proven(slots.scales[slot], kth_key, slots.thresholds[slot]);
+  if (!is_writer) return is_settled;
+  const int query = query_in(batch, slots, slot);
+  if (is_settled) {
+    batch.statuses[query] = Status::settled;
+  } else {
+    batch.bars[query] = batch.open == nullptr ? kth_key : fmin(kth_key, batch.bars[query]);
+    batch.signals->any_open = 1;
+  }
+  return is_settled;
+}
+
+}  // namespace nearcode::kernels::cuda

@@ -1,0 +1,118 @@
+// Puts verified neighbours in order in global memory, for the exhaustive pass and for very large k.
+#include <cub/device/device_merge_sort.cuh>
+
+#include "kernels/cuda/best.cuh"
+
+namespace nearcode::kernels::cuda {
+namespace {
+
+constexpr int threads = 256;
+
+struct EntryOrder {
+  __device__ bool operator()(const Entry& left, const Entry& right) const {
+    return left.slot != right.slot ? left.slot < right.slot
+                                   : Neighbor{left.key, left.row} < Neighbor{right.key, right.row};
+  }
+};
+
+/// A block to a slot. Few keys beat the k-th best so far, so most are only read.
+template <class Best>
+__global__ __launch_bounds__(Best::threads) void merge_kernel(int k, KeyMatrix matrix, Entries entries) {
+  constexpr int in_flight = 8;
+  __shared__ Best best;
+  const auto slot = static_cast<int>(blockIdx.x);
+  const auto thread = static_cast<int>(threadIdx.x);
+  Entry* kept = entries.data + slot * entries.width;
+  const double* keys = matrix.keys + std::int64_t{slot} * matrix.row_count;
+  Neighbor bar = matrix.first_row == 0 ? no_neighbor() : Neighbor{kept[k - 1].key, kept[k - 1].row};
+  int rank = matrix.first_row == 0 ? k : thread;
+  int column = thread;
+
+  const auto can_skip_run = [&] {
+    if (column + (in_flight - 1) * Best::threads >= matrix.row_count) return false;
+    double least = HUGE_VAL;
+#pragma unroll
+    for (int i = 0; i < in_flight; ++i) least = fmin(least, keys[column + i * Best::threads]);
+    return !(Neighbor{least, matrix.first_row + column} < bar);
+  };
+  const auto next = [&](Neighbor& neighbor) {
+    while (rank < k) {
+      neighbor = {kept[rank].key, kept[rank].row};
+      rank += Best::threads;
+      if (neighbor.row >= 0) return true;
+    }
+    while (column < matrix.row_count) {
+      if (can_skip_run()) {
+        column += in_flight * Best::threads;
+        continue;
+      }
+      neighbor = {keys[column], matrix.first_row + column};
+      column += Best::threads;
+      if (neighbor < bar) return true;
+    }
+    return false;
+  };
+  best.start();
+  best.absorb(
+      k, next, [](Neighbor*, int) {}, [&] { bar = best[k - 1] < bar ? best[k - 1] : bar; });
+  for (int place = thread; place < k; place += Best::threads)
+    kept[place] = {best[place].key, best[place].row, slot};
+}
+
+/// Puts the matrix's keys after each slot's k best, and fills the rest of its entries with padding.
+__global__ void append_kernel(int slots, int k, KeyMatrix matrix, Entries entries) {
+  const std::int64_t entry = grid_thread();
+  const auto slot = static_cast<int>(entry / entries.width);
+  const std::int64_t column = entry % entries.width - k;
+  if (slot >= slots || (column < 0 && matrix.first_row > 0)) return;
+  Neighbor neighbor = no_neighbor();
+  if (column >= 0 && column < matrix.row_count) {
+    neighbor = {matrix.keys[std::int64_t{slot} * matrix.row_count + column],
+                matrix.first_row + static_cast<int>(column)};
+  }
+  entries.data[entry] = {neighbor.key, neighbor.row, slot};
+}
+
+__global__ void deliver_kernel(Batch batch, Slots slots, Metric metric, Entries entries) {
+  const std::int64_t result = grid_thread();
+  const auto slot = static_cast<int>(result / batch.results.k);
+  if (slot >= slots.count) return;
+  const std::int64_t rank = result % batch.results.k;
+  const Entry* sorted = entries.data + slot * entries.width;
+  // With no rows at all, any finite key stands for the k-th.
+  if (!conclude(batch, slots, slot, batch.k == 0 ? 0 : sorted[batch.k - 1].key, rank == 0)) return;
+  write_result(batch.results, metric, query_in(batch, slots, slot), rank,
+               rank < batch.k ? Neighbor{sorted[rank].key, sorted[rank].row} : no_neighbor());
+}
+
+}  // namespace
+
+/// A second copy of the entries, and an offset for each of CUB's tiles, which hold at least 256.
+std::size_t sort_space_bytes(std::int64_t entries) { return entries * sizeof(Entry) + entries / 16 + 4096; }
+
+void sort_entries(Queue queue, const Slots& slots, const Entries& entries) {
+  const std::int64_t count = slots.count * entries.width;
+  std::size_t bytes = sort_space_bytes(count);
+  check(cub::DeviceMergeSort::SortKeys(entries.sort_space, bytes, entries.data, count, EntryOrder(),
+                                       queue.stream),
+        "to sort the neighbours");
+}
+
+void merge_keys(Queue queue, const Slots& slots, int k, const KeyMatrix& matrix, const Entries& entries) {
+  if (k > longest_block_result) {
+    launch(append_kernel, queue, blocks_for(slots.count * entries.width, threads), threads, 0, slots.count, k,
+           matrix, entries);
+    sort_entries(queue, slots, entries);
+    return;
+  }
+  with_best_neighbors(k, [&]<class Best>(Best*) {
+    launch(merge_kernel<Best>, queue, slots.count, Best::threads, 0, k, matrix, entries);
+  });
+}
+
+void deliver(Queue queue, const Batch& batch, const Slots& slots, Metric metric, const Entries& entries) {
+  launch(deliver_kernel, queue, blocks_for(slots.count * batch.results.k, threads), threads, 0, batch, slots,
+         metric, entries);
+}
+
+}  // namespace nearcode::kernels::cuda

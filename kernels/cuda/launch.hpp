@@ -1,0 +1,125 @@
+// Every CUDA kernel, as the host calls it. Each only queues its work, and throws DeviceError if it cannot.
+#pragma once
+
+#include <cuda_runtime_api.h>
+
+#include <array>
+
+#include "kernels/cuda/layout.hpp"
+
+namespace nearcode::kernels::cuda {
+
+struct Queue {
+  cudaStream_t stream = nullptr;
+  int processors = 0;
+};
+
+// ---- gather.cu ----
+
+/// Copies vectors with any strides into dense rows of their own type, or of float32.
+void gather(Queue queue, const Vectors& from, void* to, ElementType type);
+
+// ---- pack.cu: building an index ----
+
+/// Rows far longer than most are set apart in classes, each of which starts a new tile.
+inline constexpr int length_classes = 18;
+using ClassCounts = std::array<int, length_classes>;
+
+/// Lowers `first_bad` to the first row with an unacceptable value, and fills `squares` unless it is null.
+void check_rows(Queue queue, const Vectors& rows, double* squares, unsigned* first_bad);
+
+struct RowRanking {
+  std::uint64_t* keys;  ///< two for each row, as are the `rows`; the second halves hold the sorted result
+  std::int32_t* rows;
+  int* class_counts;  ///< zeros at first; class 0 is not counted
+  std::byte* sort_space;
+  std::size_t sort_bytes;
+};
+
+std::size_t ranking_space_bytes(std::int64_t rows);
+
+/// Sorts the rows by length class, then by falling bias.
+void rank_rows(Queue queue, const StoredRows& rows, const DeviceFrame& frame, const RowRanking& ranking);
+
+/// Writes each row at its rank plus the shift of its class in `order`.
+void order_rows(Queue queue, std::int64_t rows, const RowRanking& ranking, const ClassCounts& shifts,
+                std::int32_t* order);
+
+void pack_rows(Queue queue, const StoredRows& rows, const DeviceFrame& frame, const PackedRows& packed);
+
+// ---- prepare.cu ----
+
+/// Checks the slice's values, starts its lists and thresholds, and writes its codes if it has room for any.
+void prepare(Queue queue, const Batch& batch, const Slots& slots, const DeviceFrame& frame);
+
+// ---- The screens. Each wants the slots padded to a multiple of its block of queries. ----
+
+int wgmma_block_queries(const Codes& rows, std::int64_t queries);
+void screen_wgmma(Queue queue, const Slots& slots, const PackedRows& rows, Sweep sweep);
+
+inline constexpr int mma_block_queries = 128;
+void screen_mma(Queue queue, const Slots& slots, const PackedRows& rows, Sweep sweep);
+
+/// Screens sums that cuBLAS has computed: `products` is [slot][step of the sweep][row of the tile].
+inline constexpr int dense_block_queries = 64;
+void screen_dense(Queue queue, const Slots& slots, const PackedRows& rows, const float* products,
+                  Sweep sweep);
+
+/// Its positions are row numbers, and a sample strides over rows rather than tiles.
+inline constexpr int direct_block_queries = 128;
+void screen_direct(Queue queue, const Batch& batch, const Slots& slots, const StoredRows& rows, Sweep sweep);
+
+// ---- threshold.cu ----
+
+/// Raises each threshold to the `rank`-th largest of the slot's bins.
+void raise_thresholds(Queue queue, const Slots& slots, int rank);
+
+// ---- verify.cu. `order` maps positions to rows; null if they are the same. ----
+
+/// The largest k that one block can keep in shared memory.
+inline constexpr int longest_block_result = 1100;
+
+/// For k = 1 and short lists.
+void verify_nearest(Queue queue, const Batch& batch, const Slots& slots, const StoredRows& rows,
+                    const std::int32_t* order);
+
+/// For k up to `longest_block_result`.
+void verify_best(Queue queue, const Batch& batch, const Slots& slots, const StoredRows& rows,
+                 const std::int32_t* order);
+
+/// For larger k: an entry for every place of every list.
+void verify_all(Queue queue, const Batch& batch, const Slots& slots, const StoredRows& rows,
+                const std::int32_t* order, const Entries& entries);
+
+// ---- exhaustive.cu ----
+
+/// The keys of rows `first_row` and on, as [slot][row_count].
+struct KeyMatrix {
+  double* keys;
+  int first_row;
+  int row_count;
+};
+
+void compute_keys(Queue queue, const Batch& batch, const Slots& slots, const StoredRows& rows,
+                  const KeyMatrix& matrix);
+
+// ---- entries.cu ----
+
+std::size_t sort_space_bytes(std::int64_t entries);
+void sort_entries(Queue queue, const Slots& slots, const Entries& entries);
+
+/// Keeps the k best so far, in order, at the start of each slot's entries. Beyond `longest_block_result`
+/// the entries need room for the matrix's rows too.
+void merge_keys(Queue queue, const Slots& slots, int k, const KeyMatrix& matrix, const Entries& entries);
+
+/// Writes the results of the slots whose sorted entries are proven.
+void deliver(Queue queue, const Batch& batch, const Slots& slots, Metric metric, const Entries& entries);
+
+// ---- select_status.cu ----
+
+std::size_t select_space_bytes(std::int64_t queries);
+
+/// Lists the queries that have `status`, in order, and puts their number in the batch's `signals->count`.
+void select_status(Queue queue, const Batch& batch, Status status, std::int32_t* list, std::byte* space);
+
+}  // namespace nearcode::kernels::cuda

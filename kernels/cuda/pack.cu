@@ -1,0 +1,168 @@
+// Builds the screen's copy of the rows: checks them, sorts them so that a tile's rows are alike, and rounds
+// each tile to codes. A team works on each row.
+#include <cub/block/block_reduce.cuh>
+#include <cub/device/device_radix_sort.cuh>
+#include <cuda/std/array>
+
+#include "kernels/cuda/encode.cuh"
+
+namespace nearcode::kernels::cuda {
+namespace {
+
+constexpr int threads = 256;
+constexpr int teams = threads / team_size;
+constexpr int key_bits = 32 + 5;  // a length class above a bias
+
+template <class T>
+__device__ const T* row_of(const Vectors& rows, std::int64_t row) {
+  return static_cast<const T*>(rows.data) + row * rows.row_stride;
+}
+
+__device__ Placement placement_of(const StoredRows& rows, std::int64_t row) {
+  return place_row(rows.metric, rows.squares == nullptr ? 0 : rows.squares[row]);
+}
+
+/// In the frame's unit.
+template <class T>
+__device__ Extent measure_row(const StoredRows& rows, const DeviceFrame& frame, std::int64_t row) {
+  const Extent extent = FramedVector(row_of<T>(rows.vectors, row), frame).measure(placement_of(rows, row));
+  const double per_unit = 1 / frame.frame.unit;
+  return {extent.peak * per_unit, extent.squares * per_unit * per_unit, extent.along_centre * per_unit, true};
+}
+
+/// Class 0 reaches to three units; each further class is four times as long as the one before.
+__device__ int length_class(double squares) {
+  if (!is_screened(squares)) return length_classes - 1;
+  return squares <= 9 ? 0 : 1 + ilogb(squares / 9) / 4;
+}
+
+template <class T>
+__global__ __launch_bounds__(threads) void check_kernel(Vectors rows, double* squares, unsigned* first_bad) {
+  const std::int64_t row = grid_thread() / team_size;
+  if (row >= rows.rows) return;
+  const T* values = row_of<T>(rows, row);
+  const auto dimension = static_cast<int>(rows.dimension);
+  if (!team_accepts(values, dimension)) atomicMin(first_bad, static_cast<unsigned>(row));
+  if (squares == nullptr) return;
+  const double sum = team_sum(AddProduct(), values, values, dimension);
+  if (team_lane() == 0) squares[row] = sum;
+}
+
+template <class T>
+__global__ __launch_bounds__(threads) void key_kernel(StoredRows rows, DeviceFrame frame,
+                                                      RowRanking ranking) {
+  const std::int64_t row = grid_thread() / team_size;
+  if (row >= rows.vectors.rows) return;
+  const Extent extent = measure_row<T>(rows, frame, row);
+  if (team_lane() != 0) return;
+  const int group = length_class(extent.squares);
+  if (group > 0) atomicAdd(ranking.class_counts + group, 1);
+  const float bias = row_bias(frame.frame, extent.squares, extent.along_centre);
+  ranking.keys[row] = static_cast<std::uint64_t>(group) << 32U | ~to_ordered(bias);
+  ranking.rows[row] = static_cast<std::int32_t>(row);
+}
+
+__global__ void order_kernel(std::int64_t rows, RowRanking ranking,
+                             ::cuda::std::array<int, length_classes> shifts, std::int32_t* order) {
+  const std::int64_t rank = grid_thread();
+  if (rank < rows) order[rank + shifts[ranking.keys[rows + rank] >> 32U]] = ranking.rows[rows + rank];
+}
+
+struct Worst {
+  __device__ RowTerms operator()(const RowTerms& left, const RowTerms& right) const {
+    return {fmaxf(left.length, right.length), fmaxf(left.lost, right.lost),
+            fminf(left.bias_low, right.bias_low), fmaxf(left.bias_high, right.bias_high)};
+  }
+};
+
+/// A block to a tile: one sweep finds the scale, and a second, from the cache, rounds the rows.
+template <class T>
+__global__ __launch_bounds__(threads) void pack_kernel(StoredRows rows, DeviceFrame frame,
+                                                       PackedRows packed) {
+  using Reduce = cub::BlockReduce<RowTerms, threads>;
+  __shared__ typename Reduce::TempStorage reduce_space;
+  __shared__ Extent extents[tile_rows];
+  __shared__ unsigned peak_bits;
+  const int first = static_cast<int>(blockIdx.x) * tile_rows;
+  const auto team = static_cast<int>(threadIdx.x / team_size);
+  const bool has_biases = packed.codes.precision == Precision::float16;
+  if (threadIdx.x == 0) peak_bits = 0;
+  __syncthreads();
+
+  for (int place = team; place < tile_rows; place += teams) {
+    const int row = packed.order[first + place];
+    if (row < 0) continue;
+    const Extent extent = measure_row<T>(rows, frame, row);
+    if (team_lane() != 0) continue;
+    extents[place] = extent;
+    if (is_screened(extent.squares)) atomicMax(&peak_bits, __float_as_uint(static_cast<float>(extent.peak)));
+  }
+  __syncthreads();
+
+  const float scale = row_scale(frame.frame, packed.codes.precision, __uint_as_float(peak_bits));
+  RowTerms worst = {0, 0, HUGE_VALF, -HUGE_VALF};
+  for (int place = team; place < tile_rows; place += teams) {
+    const int row = packed.order[first + place];
+    const bool is_encoded = row >= 0 && is_screened(extents[place].squares);
+    const float lost_squares =
+        FramedVector(row_of<T>(rows.vectors, max(row, 0)), frame)
+            .encode(placement_of(rows, max(row, 0)), is_encoded ? 1 / (frame.frame.unit * scale) : 0,
+                    packed.codes, first + place);
+    float bias = nanf("");
+    if (row >= 0) {
+      const RowTerms terms =
+          row_terms(frame.frame, extents[place].squares, extents[place].along_centre, scale, lost_squares);
+      worst = Worst()(worst, terms);
+      bias = terms.bias_high;
+    }
+    if (has_biases && team_lane() == 0) {
+      static_cast<TileHeader<float>*>(packed.headers)[blockIdx.x].biases[bias_place(place)] = bias;
+    }
+  }
+  worst = Reduce(reduce_space).Reduce(worst, Worst());
+  if (threadIdx.x != 0) return;
+  (has_biases ? static_cast<TileHeader<float>*>(packed.headers)[blockIdx.x].terms
+              : static_cast<TileHeader<int>*>(packed.headers)[blockIdx.x].terms) = {worst, scale, 1 / scale};
+}
+
+cudaError_t sort_ranking(cudaStream_t stream, std::int64_t rows, RowRanking& ranking) {
+  return cub::DeviceRadixSort::SortPairs(ranking.sort_space, ranking.sort_bytes, ranking.keys,
+                                         ranking.keys + rows, ranking.rows, ranking.rows + rows,
+                                         static_cast<int>(rows), 0, key_bits, stream);
+}
+
+}  // namespace
+
+void check_rows(Queue queue, const Vectors& rows, double* squares, unsigned* first_bad) {
+  with_elements(rows.data, rows.type, [&]<class T>(const T*) {
+    launch(check_kernel<T>, queue, blocks_for(rows.rows, teams), threads, 0, rows, squares, first_bad);
+  });
+}
+
+std::size_t ranking_space_bytes(std::int64_t rows) {
+  RowRanking ranking = {};
+  check(sort_ranking(nullptr, rows, ranking), "to size a sort");
+  return ranking.sort_bytes;
+}
+
+void rank_rows(Queue queue, const StoredRows& rows, const DeviceFrame& frame, const RowRanking& ranking) {
+  with_elements(rows.vectors.data, rows.vectors.type, [&]<class T>(const T*) {
+    launch(key_kernel<T>, queue, blocks_for(rows.vectors.rows, teams), threads, 0, rows, frame, ranking);
+  });
+  RowRanking sorted = ranking;
+  check(sort_ranking(queue.stream, rows.vectors.rows, sorted), "to sort the rows");
+}
+
+void order_rows(Queue queue, std::int64_t rows, const RowRanking& ranking, const ClassCounts& shifts,
+                std::int32_t* order) {
+  launch(order_kernel, queue, blocks_for(rows, threads), threads, 0, rows, ranking,
+         std::bit_cast<::cuda::std::array<int, length_classes>>(shifts), order);
+}
+
+void pack_rows(Queue queue, const StoredRows& rows, const DeviceFrame& frame, const PackedRows& packed) {
+  with_elements(rows.vectors.data, rows.vectors.type, [&]<class T>(const T*) {
+    launch(pack_kernel<T>, queue, packed.tiles, threads, 0, rows, frame, packed);
+  });
+}
+
+}  // namespace nearcode::kernels::cuda

@@ -1,0 +1,80 @@
+// Prepares a slice of queries, a team to each.
+#include "kernels/cuda/encode.cuh"
+#include "kernels/difference_bound.hpp"
+
+namespace nearcode::kernels::cuda {
+namespace {
+
+constexpr int threads = 128;
+
+struct Prepared {
+  QueryTerms terms = {};
+  ScoreScale scale = {0, 1};
+  double squares = 0;
+  bool is_acceptable = false;
+};
+
+/// A slot with no query, or with a bad one, gets zeros for its codes and terms.
+template <class T>
+__device__ Prepared encode_query(const T* values, bool has_query, const DeviceFrame& device_frame,
+                                 const Codes& codes, int slot) {
+  const Frame& frame = device_frame.frame;
+  QueryMeasures measures = {};
+  if (!is_euclidean(frame.metric)) {
+    measures.squares = team_sum(AddProduct(), values, values, frame.dimension);
+    measures.along_centre = team_sum(AddProduct(), values, device_frame.centre, frame.dimension);
+  }
+  const FramedVector vector(values, device_frame);
+  const Placement placement = place_query(frame, measures.squares, measures.along_centre);
+  const Extent extent = vector.measure(placement);
+  const bool is_used = has_query && extent.is_acceptable;
+  const double step = query_step(frame, codes.precision, placement, extent.peak);
+  measures.centred_squares = extent.squares;
+  measures.lost_squares = vector.encode(placement, is_used ? 1 / step : 0, codes, slot);
+  if (!is_used) return {};
+  return {query_terms(frame, codes.precision, placement, step, measures),
+          score_scale(frame, placement, step, measures), measures.squares, true};
+}
+
+template <class T>
+__device__ Prepared measure_query(const T* values, const Frame& frame) {
+  if (!team_accepts(values, frame.dimension)) return {};
+  return {{}, difference_scale(frame.metric), team_sum(AddProduct(), values, values, frame.dimension), true};
+}
+
+template <class T>
+__global__ __launch_bounds__(threads) void prepare_kernel(Batch batch, Slots slots, DeviceFrame frame) {
+  const auto slot = static_cast<int>(grid_thread() / team_size);
+  if (slot >= slots.padded) return;
+  const bool has_query = slot < slots.count;
+  const int query = query_in(batch, slots, has_query ? slot : 0);
+  const T* values = static_cast<const T*>(batch.queries.data) + query * batch.queries.row_stride;
+  const Prepared prepared = slots.codes.data == nullptr
+                                ? measure_query(values, frame.frame)
+                                : encode_query(values, has_query, frame, slots.codes, slot);
+  if (team_lane() != 0) return;
+
+  float threshold = HUGE_VALF;
+  if (has_query) {
+    batch.statuses[query] = prepared.is_acceptable ? Status::open : Status::bad;
+    if (prepared.is_acceptable) {
+      threshold = batch.open == nullptr ? -HUGE_VALF : score_floor(prepared.scale, batch.bars[query]);
+    } else {
+      batch.signals->any_bad = 1;
+    }
+  }
+  slots.terms[slot] = prepared.terms;
+  slots.scales[slot] = prepared.scale;
+  slots.squares[slot] = prepared.squares;
+  slots.thresholds[slot] = threshold;
+  slots.counts[slot] = 0;
+}
+
+}  // namespace
+
+void prepare(Queue queue, const Batch& batch, const Slots& slots, const DeviceFrame& frame) {
+  launch(batch.queries.type == ElementType::float64 ? prepare_kernel<double> : prepare_kernel<float>, queue,
+         blocks_for(slots.padded, threads / team_size), threads, 0, batch, slots, frame);
+}
+
+}  // namespace nearcode::kernels::cuda

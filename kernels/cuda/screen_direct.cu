@@ -1,0 +1,130 @@
+// The screen of float32 differences, for any GPU. It separates what products of codes cannot.
+//
+// Tile: a block takes 128 queries and one split of the sweep, and brings 32 dimensions of them and of 128
+// rows into shared memory at a time. Each lane sums its two queries against its 32 rows, as the epilogues
+// want.
+//
+// Roles and barriers: every thread both loads and sums, with a __syncthreads between the two.
+#include "kernels/cuda/epilogues.cuh"
+#include "kernels/cuda/stage.cuh"
+#include "kernels/difference_bound.hpp"
+
+namespace nearcode::kernels::cuda {
+namespace {
+
+constexpr int threads = direct_block_queries / warp_queries * warp_size;
+constexpr int most_width_bits = 5;
+constexpr int most_width = 1 << most_width_bits;
+
+struct Side {
+  /// Four spare columns put the vectors that a warp reads together in different banks.
+  alignas(16) float values[tile_rows][most_width + 4];
+  double gains[tile_rows];
+  int numbers[tile_rows];
+
+  __device__ void load(const Vectors& vectors, bool is_cosine, int first_column, int width_bits) {
+    stage_vectors<threads>(
+        vectors, numbers, first_column, width_bits, [&](int place, int column, auto value) {
+          values[place][column] =
+              is_cosine ? static_cast<float>(value * gains[place]) : static_cast<float>(value);
+        });
+  }
+
+  __device__ float4 four(int place, int column) const {
+    return *reinterpret_cast<const float4*>(&values[place][column]);
+  }
+};
+static_assert(direct_block_queries == tile_rows);
+
+__device__ void subtract_squares(Scores<float>& scores, const Side& queries, const Side& rows, int columns) {
+  const int first_query = static_cast<int>(threadIdx.x / warp_size) * warp_queries;
+#pragma unroll 1
+  for (int column = 0; column < columns; column += 4) {
+    const float4 sides[2] = {queries.four(slot_of_side(first_query, 0), column),
+                             queries.four(slot_of_side(first_query, 1), column)};
+#pragma unroll
+    for (int member = 0; member < group_rows; ++member) {
+      const float4 row = rows.four(row_in_tile(member), column);
+#pragma unroll
+      for (int side = 0; side < 2; ++side) {
+        const float4 query = sides[side];
+        const float differences[4] = {query.x - row.x, query.y - row.y, query.z - row.z, query.w - row.w};
+#pragma unroll
+        for (const float difference : differences) {
+          scores.at(side, member) = fmaf(-difference, difference, scores.at(side, member));
+        }
+      }
+    }
+  }
+}
+
+template <class Epilogue>
+__global__ __launch_bounds__(threads, 2) void direct_kernel(Batch batch, const __grid_constant__ Slots slots,
+                                                            StoredRows stored,
+                                                            const __grid_constant__ Sweep sweep,
+                                                            int width_bits) {
+  __shared__ Side queries;
+  __shared__ Side rows;
+  const auto dimension = static_cast<int>(stored.vectors.dimension);
+  const auto thread = static_cast<int>(threadIdx.x);
+  const bool is_cosine = stored.metric == Metric::cosine;
+  const auto row_count = static_cast<int>(divide_up<std::int64_t>(stored.vectors.rows, sweep.stride));
+  if (thread < direct_block_queries) {
+    const int slot = min(static_cast<int>(blockIdx.x) * direct_block_queries + thread, slots.count - 1);
+    queries.numbers[thread] = query_in(batch, slots, slot);
+    queries.gains[thread] = place_row(stored.metric, slots.squares[slot]).gain;
+  }
+
+  const auto warp_slot = static_cast<int>(grid_thread() / warp_size * warp_queries);
+  const bool has_queries = warp_slot < slots.count;
+  const bool rounded = differences_are_rounded(stored.metric, stored.vectors.type, batch.queries.type);
+  Interval intervals[2];
+  for (int side = 0; side < 2; ++side) {
+    const DifferenceTerms terms =
+        difference_terms(stored.metric, dimension, rounded, slots.squares[slot_of_side(warp_slot, side)]);
+    intervals[side] = {terms.shrink, terms.slack, 1 / terms.shrink, terms.grow, -terms.slack, 0};
+  }
+  Epilogue epilogue(slots, sweep, warp_slot);
+
+  const int begin = sweep.split_begin(static_cast<int>(blockIdx.y));
+  const int end = sweep.split_begin(static_cast<int>(blockIdx.y) + 1);
+  for (int step = begin; step < end; ++step) {
+    if (thread < tile_rows) {
+      const int row = min(step * tile_rows + thread, row_count - 1) * sweep.stride;
+      rows.numbers[thread] = row;
+      if (is_cosine) rows.gains[thread] = place_row(stored.metric, stored.squares[row]).gain;
+    }
+    Scores<float> scores = {};
+    for (int first = 0; first < dimension; first += most_width) {
+      __syncthreads();
+      if (step == begin || dimension > most_width) queries.load(batch.queries, is_cosine, first, width_bits);
+      rows.load(stored.vectors, is_cosine, first, width_bits);
+      __syncthreads();
+      if (has_queries) subtract_squares(scores, queries, rows, min(most_width, dimension - first));
+    }
+    if (!has_queries) continue;
+    const int present = row_count - step * tile_rows;
+#pragma unroll
+    for (int i = 0; i < 2 * group_rows; ++i) {
+      float& score = scores.at(i % 2, i / 2);
+      score = row_in_tile(i / 2) < present ? fmaxf(score, -FLT_MAX) : nanf("");
+    }
+    epilogue.add(scores, intervals, step);
+  }
+  epilogue.finish();
+}
+
+}  // namespace
+
+void screen_direct(Queue queue, const Batch& batch, const Slots& slots, const StoredRows& rows, Sweep sweep) {
+  const int query_blocks = slots.padded / direct_block_queries;
+  sweep.splits = choose_splits(sweep, query_blocks, 2 * queue.processors);
+  const auto dimension = static_cast<unsigned>(rows.vectors.dimension);
+  const int width_bits = std::clamp(static_cast<int>(std::bit_width(dimension - 1)), 2, most_width_bits);
+  with_epilogue(sweep.epilogue, [&]<class Epilogue>(Epilogue*) {
+    launch(direct_kernel<Epilogue>, queue, dim3(query_blocks, sweep.splits), threads, 0, batch, slots, rows,
+           sweep, width_bits);
+  });
+}
+
+}  // namespace nearcode::kernels::cuda

@@ -1,0 +1,133 @@
+// The screen for sm_80 and later, on `mma.sync`.
+//
+// Tile: a block takes 128 queries and one split of the sweep. Each of its eight warps multiplies 16 queries
+// by the tile's 128 rows, a slab at a time.
+//
+// Roles and barriers: every thread both copies and multiplies. Three stages are filled by `cp.async`, two
+// slabs ahead; one __syncthreads a slab says both that a stage has landed and that the one before is free.
+#include <cuda_pipeline_primitives.h>
+
+#include "kernels/cuda/epilogues.cuh"
+
+namespace nearcode::kernels::cuda {
+namespace {
+
+constexpr int threads = mma_block_queries / warp_queries * warp_size;
+constexpr int stages = 3;
+
+struct Stage {
+  std::byte queries[mma_block_queries * slab_bytes];
+  std::byte rows[tile_rows * slab_bytes];
+};
+
+#if __CUDA_ARCH__ >= 800
+
+template <int Bytes>
+__device__ void copy_async(std::byte (&shared)[Bytes], const std::byte* global) {
+#pragma unroll
+  for (int first = 0; first < Bytes; first += threads * 16) {
+    __pipeline_memcpy_async(shared + first + threadIdx.x * 16, global + first + threadIdx.x * 16, 16);
+  }
+}
+
+/// Loads four matrices of 8 vectors by 16 bytes. Each lane names one vector's chunk.
+__device__ uint4 load_matrices(const std::byte* slab, int vector, int chunk) {
+  uint4 words;
+  asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0, %1, %2, %3}, [%4];"
+               : "=r"(words.x), "=r"(words.y), "=r"(words.z), "=r"(words.w)
+               : "r"(static_cast<unsigned>(__cvta_generic_to_shared(slab + swizzled(vector, chunk * 16)))));
+  return words;
+}
+
+// sums += 16 queries x 8 rows over 32 bytes of each.
+__device__ void multiply(float* sums, uint4 queries, unsigned low, unsigned high) {
+  asm("mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, "
+      "{%0, %1, %2, %3};"
+      : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3])
+      : "r"(queries.x), "r"(queries.y), "r"(queries.z), "r"(queries.w), "r"(low), "r"(high));
+}
+
+__device__ void multiply(int* sums, uint4 queries, unsigned low, unsigned high) {
+  asm("mma.sync.aligned.m16n8k32.row.col.s32.s8.s8.s32 {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, "
+      "{%0, %1, %2, %3};"
+      : "+r"(sums[0]), "+r"(sums[1]), "+r"(sums[2]), "+r"(sums[3])
+      : "r"(queries.x), "r"(queries.y), "r"(queries.z), "r"(queries.w), "r"(low), "r"(high));
+}
+
+template <class Score>
+__device__ void multiply_slab(Scores<Score>& scores, const Stage& stage, int steps) {
+  const int lane = warp_lane();
+  const int first_query = static_cast<int>(threadIdx.x / warp_size) * warp_queries;
+#pragma unroll
+  for (int step = 0; step < slab_bytes / step_bytes; ++step) {
+    if (step >= steps) break;
+    const uint4 queries = load_matrices(stage.queries, first_query + lane % 16, 2 * step + lane / 16);
+#pragma unroll
+    for (int first = 0; first < tile_rows; first += 16) {
+      const uint4 rows = load_matrices(stage.rows, first + lane / 16 * 8 + lane % 8, 2 * step + lane / 8 % 2);
+      multiply(scores.values + first / 2, queries, rows.x, rows.y);
+      multiply(scores.values + first / 2 + 4, queries, rows.z, rows.w);
+    }
+  }
+}
+
+#endif
+
+template <class Epilogue, class Score>
+__global__ __launch_bounds__(threads, 2) void mma_kernel(const __grid_constant__ Slots slots, PackedRows rows,
+                                                         const __grid_constant__ Sweep sweep) {
+#if __CUDA_ARCH__ >= 800
+  extern __shared__ __align__(128) Stage ring[];
+  const int begin = sweep.split_begin(static_cast<int>(blockIdx.y));
+  const int end = sweep.split_begin(static_cast<int>(blockIdx.y) + 1);
+  const int slabs = rows.codes.slabs();
+
+  int next_step = begin;
+  int next_slab = 0;
+  const auto fetch = [&](Stage& stage) {
+    if (next_step < end) {
+      copy_async(stage.queries, slots.codes.slab(blockIdx.x, next_slab));
+      copy_async(stage.rows, rows.codes.slab(sweep.tile(next_step), next_slab));
+      if (++next_slab == slabs) next_slab = 0, ++next_step;
+    }
+    __pipeline_commit();
+  };
+  for (int stage = 0; stage < stages - 1; ++stage) fetch(ring[stage]);
+
+  const auto warp_slot = static_cast<int>(grid_thread() / warp_size * warp_queries);
+  const bool has_queries = warp_slot < slots.count;
+  const ProductBound bound(slots, warp_slot);
+  Epilogue epilogue(slots, sweep, warp_slot);
+  int stage = 0;
+  for (int step = begin; step < end; ++step) {
+    Scores<Score> scores = {};
+    for (int slab = 0; slab < slabs; ++slab, stage = (stage + 1) % stages) {
+      __pipeline_wait_prior(stages - 2);
+      __syncthreads();
+      fetch(ring[(stage + stages - 1) % stages]);
+      if (has_queries)
+        multiply_slab(scores, ring[stage], rows.codes.steps() - slab * (slab_bytes / step_bytes));
+    }
+    if (!has_queries) continue;
+    Interval intervals[2];
+    bound.apply(static_cast<const TileHeader<Score>*>(rows.headers)[sweep.tile(step)], scores, intervals);
+    epilogue.add(scores, intervals, step);
+  }
+  epilogue.finish();
+#else
+  __trap();
+#endif
+}
+
+}  // namespace
+
+void screen_mma(Queue queue, const Slots& slots, const PackedRows& rows, Sweep sweep) {
+  const int query_blocks = slots.padded / mma_block_queries;
+  sweep.splits = choose_splits(sweep, query_blocks, 2 * queue.processors);
+  with_screen(rows.codes.precision, sweep.epilogue, [&]<class Epilogue, class Score>(Epilogue*, Score) {
+    launch(mma_kernel<Epilogue, Score>, queue, dim3(query_blocks, sweep.splits), threads,
+           stages * sizeof(Stage), slots, rows, sweep);
+  });
+}
+
+}  // namespace nearcode::kernels::cuda
