@@ -6,6 +6,8 @@ import json
 from pathlib import Path
 from typing import Any
 
+from comparison.table import number
+
 _STYLES = {
     "faiss": ("Faiss", "o", "#0072b2"),
     "cuvs": ("cuVS", "v", "#009e73"),
@@ -39,7 +41,7 @@ def draw(results: dict[str, Any], file: Path) -> None:
         )
         axes.scatter([], [], marker=marker, color=colour, label=name)
     labels = [
-        f"{row['name']}: {figures['ms']:,.4g} ms" + (", WRONG" if figures["wrong"] else "")
+        f"{row['name']}: {number(figures['ms'])} ms" + (", WRONG" if figures["wrong"] else "")
         for row, figures in zip(rows, ours, strict=True)
     ]
     axes.set_yticks(range(len(rows)), labels)

@@ -35,7 +35,7 @@ def _verdict(ours: dict[str, Any] | None, limit: float | None, build_limit: floa
     return "no limit" if limit is None else "met"
 
 
-def _number(value: float | None) -> str:
+def number(value: float | None) -> str:
     return "" if value is None else f"{value:,.0f}" if value >= 100 else f"{value:#.3g}"
 
 
@@ -44,7 +44,7 @@ def _time(figures: dict[str, Any] | None) -> str:
         return ""
     if "error" in figures:
         return "error"
-    return _number(figures["ms"]) + (f" ({figures['wrong']} wrong)" if figures["wrong"] else "")
+    return number(figures["ms"]) + (f" ({figures['wrong']} wrong)" if figures["wrong"] else "")
 
 
 def _line(cells: Iterable[str], engines: Sequence[str]) -> str:
@@ -72,9 +72,9 @@ def line(row: Record, engines: Sequence[str]) -> str:
         row["name"],
         "{rows} x {dimension}, {queries}, {k}".format_map(row),
         *(_time(row["engines"].get(engine)) for engine in engines),
-        _number(row["limit_ms"]),
+        number(row["limit_ms"]),
         row["verdict"],
-        _number(ours.get("build_ms")),
+        number(ours.get("build_ms")),
         str(ours.get("checked", "")),
         ", ".join("{route} {precision} {queries}".format_map(step) for step in ours.get("passes", [])),
     ]

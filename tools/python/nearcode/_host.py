@@ -31,6 +31,8 @@ def _gather(data: Any, what: str) -> NDArray[Any]:
     arrow = sys.modules.get("pyarrow")
     if arrow is not None and isinstance(data, arrow.Array | arrow.ChunkedArray):
         return _from_arrow(arrow, data, what)
+    if np.ma.is_masked(data):
+        raise ValueError(f"some values of the {what} are masked; expected a number in every place")
     try:
         array = np.asarray(data)
     except ValueError as error:

@@ -1,6 +1,7 @@
 """Exact search."""
 
 import functools
+import itertools
 import operator
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, Literal, TypeAlias
@@ -40,8 +41,8 @@ class Index:
         route: str = "auto",
         precision: str = "auto",
     ) -> None:
-        context = context_for(device, threads, memory)
-        options = _core.IndexOptions(metric, borrow, route, precision)
+        context = context_for(device, _integer("threads", threads), memory)
+        options = _core.IndexOptions(str(metric), bool(borrow), str(route), str(precision))
         framework = framework_of(rows)
         rows = framework.accept(rows, "base")
         self._index = _core.Index(context, framework.export(rows), options, framework.stream(rows) or 0)
@@ -108,7 +109,7 @@ def search(
     distance_type: DistanceType = "float32",
 ) -> tuple[Array, Array]:
     """One search with no index to keep. The arguments and results are those of `Index` and its `search`."""
-    context = context_for(device, threads, memory)
+    context = context_for(device, _integer("threads", threads), memory)
     of_rows, of_queries = framework_of(rows), framework_of(queries)
     rows, queries = of_rows.accept(rows, "base"), of_queries.accept(queries, "queries")
     rows_stream, stream = of_rows.stream(rows), of_queries.stream(queries)
@@ -116,7 +117,7 @@ def search(
         stream = rows_stream
     elif rows_stream not in (None, stream):  # two frameworks, and a call runs on one stream
         of_rows.wait(rows)
-    call = functools.partial(_core.search, context, of_rows.export(rows), metric)
+    call = functools.partial(_core.search, context, of_rows.export(rows), str(metric))
     return _run(call, of_queries, queries, k, distance_type, stream)[:2]
 
 
@@ -133,13 +134,22 @@ def explain(
     precision: str = "auto",
 ) -> str:
     """The device and the passes that a search of this shape from host memory would take, a line each."""
-    options = _core.IndexOptions(metric, False, route, precision)
-    return _core.explain(context_for(device, threads, None), options, rows, dimension, queries, k)
+    options = _core.IndexOptions(str(metric), False, str(route), str(precision))
+    context = context_for(device, _integer("threads", threads), None)
+    shape = {"rows": rows, "dimension": dimension, "queries": queries, "k": k}
+    return _core.explain(context, options, *itertools.starmap(_integer, shape.items()))
 
 
 def devices() -> list[_core.DeviceInfo]:
     """The CPU, then every usable GPU."""
     return _core.devices()
+
+
+def _integer(name: str, value: int) -> int:
+    try:
+        return operator.index(value)
+    except TypeError:
+        raise TypeError(f"{name} is {value!r}; expected an integer") from None
 
 
 def _run(
@@ -151,10 +161,7 @@ def _run(
     stream: int | None,
 ) -> tuple[Array, Array, _core.Report]:
     """Makes the arrays for the results, and has `call` fill them."""
-    try:
-        k = operator.index(k)
-    except TypeError:
-        raise TypeError(f"k is {k!r}; expected an integer") from None
+    k = _integer("k", k)
     if not 1 <= k <= _core.max_rows:  # before it sizes an array
         raise ValueError(f"k is {k}; expected 1 to {_core.max_rows}")
     if distance_type not in ("float32", "float64"):
