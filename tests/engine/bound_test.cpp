@@ -120,7 +120,7 @@ TEST(Bound, CoversTheCentreThatALongRowLosesInCentring) {
 }
 
 TEST(Bound, IsNarrowForBytes) {
-  const Table bytes = normal(100, 128, 1, ElementType::uint8);
+  const Table& bytes = normal(100, 128, 1, ElementType::uint8);
   const auto row = [&](std::int64_t index) {
     Vector values(128);
     for (std::int64_t i = 0; i < 128; ++i) values[i] = bytes.at(index, i);

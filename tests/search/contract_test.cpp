@@ -11,8 +11,8 @@ namespace {
 class Contract : public RouteTest {};
 
 TEST_P(Contract, EveryMetricEqualsTheOracle) {
-  const Table rows = normal(5000, 40, 1);
-  const Table queries = normal(70, 40, 2);
+  const Table& rows = normal(5000, 40, 1);
+  const Table& queries = normal(70, 40, 2);
   for (const Metric metric : metrics()) {
     for (const std::int64_t k : {1, 10}) EXPECT_TRUE(is_exact(rows, queries, k, metric));
   }
@@ -20,11 +20,11 @@ TEST_P(Contract, EveryMetricEqualsTheOracle) {
 
 TEST_P(Contract, ElementTypesMixFreely) {
   for (const ElementType row_type : all_types) {
-    const Table rows = normal(700, 37, 1, row_type);
+    const Table& rows = normal(700, 37, 1, row_type);
     for (const Metric metric : metrics()) {
       const Index index(context(), rows, options(metric));
       for (const ElementType query_type : all_types) {
-        const Table queries = normal(9, 37, 2, query_type);
+        const Table& queries = normal(9, 37, 2, query_type);
         for (const std::int64_t k : {1, 5}) {
           ASSERT_TRUE(same(search(context(), index, queries, k), oracle(rows, queries, k, metric)))
               << to_string(row_type) << " rows, " << to_string(query_type) << " queries, "
@@ -52,8 +52,8 @@ TEST_P(Contract, TheExtremesOfEachTypeAreAccepted) {
 TEST_P(Contract, AnyStridesGiveThePlainAnswerAndTheInputIsUntouched) {
   for (const ElementType type :
        {ElementType::float32, ElementType::float64, ElementType::float16, ElementType::uint8}) {
-    const Table row_storage = normal(2 * 600, 2 * 24 + 3, 1, type);
-    const Table query_storage = normal(2 * 11, 2 * 24 + 3, 2, type);
+    Table row_storage = normal(2 * 600, 2 * 24 + 3, 1, type);
+    Table query_storage = normal(2 * 11, 2 * 24 + 3, 2, type);
     const std::vector<Layout> rows = strided_layouts(row_storage);
     const std::vector<Layout> queries = strided_layouts(query_storage);
     for (std::size_t i = 0; i < rows.size(); ++i) {
@@ -71,8 +71,8 @@ TEST_P(Contract, AnyStridesGiveThePlainAnswerAndTheInputIsUntouched) {
 }
 
 TEST_P(Contract, Float32DistancesAreTheFloat64OnesRounded) {
-  const Table rows = normal(900, 20, 1);
-  const Table queries = normal(33, 20, 2);
+  const Table& rows = normal(900, 20, 1);
+  const Table& queries = normal(33, 20, 2);
   for (const Metric metric : metrics()) {
     const Index index(context(), rows, options(metric));
     for (const std::int64_t k : {1, 7, 901}) {
@@ -91,8 +91,8 @@ TEST_P(Contract, ADistanceBeyondFloat32KeepsItsId) {
 }
 
 TEST_P(Contract, NothingIsWrittenBesideTheResults) {
-  const Table rows = normal(500, 20, 1);
-  const Table queries = normal(67, 20, 2);
+  const Table& rows = normal(500, 20, 1);
+  const Table& queries = normal(67, 20, 2);
   for (const std::int64_t k : {1, 3}) {
     Answer found(69, k);
     Answer expected = found;
@@ -105,8 +105,8 @@ TEST_P(Contract, NothingIsWrittenBesideTheResults) {
 }
 
 TEST_P(Contract, AnyBatchSizeGivesTheSameBits) {
-  const Table rows = normal(5000, 40, 1);
-  const Table queries = normal(400, 40, 3);
+  const Table& rows = normal(5000, 40, 1);
+  const Table& queries = normal(400, 40, 3);
   const Index index(context(), rows, options());
   for (const std::int64_t k : {1, 10}) {
     Answer found(400, k);
@@ -121,8 +121,8 @@ TEST_P(Contract, AnyBatchSizeGivesTheSameBits) {
 }
 
 TEST_P(Contract, TheTop10IsTheStartOfTheTop500) {
-  const Table rows = normal(9000, 33, 1);
-  const Table queries = normal(20, 33, 2);
+  const Table& rows = normal(9000, 33, 1);
+  const Table& queries = normal(20, 33, 2);
   for (const Metric metric : metrics()) {
     const Index index(context(), rows, options(metric));
     const Answer many = search(context(), index, queries, 500);
@@ -144,7 +144,7 @@ TEST_P(Contract, TheWidestVectorsAreExact) {
 
 TEST_P(Contract, AnIndexKeepsItsOwnCopyOfTheRows) {
   Table rows = normal(900, 20, 1);
-  const Table queries = normal(33, 20, 2);
+  const Table& queries = normal(33, 20, 2);
   const Answer& expected = oracle(rows, queries, 7);
   const Index index(context(), rows, options());
   for (std::int64_t row = 0; row < rows.rows(); ++row) rows.set(row, 0, NAN);
@@ -152,20 +152,20 @@ TEST_P(Contract, AnIndexKeepsItsOwnCopyOfTheRows) {
 }
 
 TEST_P(Contract, AnIndexDescribesItselfAndSurvivesAMove) {
-  const Table rows = normal(900, 20, 1);
+  const Table& rows = normal(900, 20, 1);
   Index first(context(), rows, options(Metric::cosine));
   const Index index = std::move(first);
   EXPECT_EQ(index.size(), 900);
   EXPECT_EQ(index.dimension(), 20);
   EXPECT_EQ(index.metric(), Metric::cosine);
   EXPECT_EQ(index.device(), device());
-  const Table queries = normal(33, 20, 2);
+  const Table& queries = normal(33, 20, 2);
   EXPECT_TRUE(same(search(context(), index, queries, 7), oracle(rows, queries, 7, Metric::cosine)));
 }
 
 TEST_P(Contract, ASearchWithoutAnIndexIsExact) {
-  const Table rows = normal(900, 20, 1);
-  const Table queries = normal(33, 20, 2);
+  const Table& rows = normal(900, 20, 1);
+  const Table& queries = normal(33, 20, 2);
   for (const Metric metric : all_metrics) {
     Answer found(33, 7);
     found.report = nearcode::search(context(), rows, queries, found.results(), metric);

@@ -53,8 +53,8 @@ class GpuData : public RouteTest {
     return chosen;
   }
 
-  const Table rows = normal(5000, 40, 1);
-  const Table queries = normal(70, 40, 2);
+  const Table& rows = normal(5000, 40, 1);
+  const Table& queries = normal(70, 40, 2);
 };
 
 TEST_P(GpuData, EveryMixOfHostAndGpuMemory) {
@@ -80,8 +80,8 @@ TEST_P(GpuData, EveryMixOfHostAndGpuMemory) {
 
 TEST_P(GpuData, AnyStridesAndElementType) {
   for (const ElementType type : all_types) {
-    const Table row_storage = normal(2 * 600, 2 * 24 + 3, 1, type);
-    const Table query_storage = normal(2 * 11, 2 * 24 + 3, 2, type);
+    const Table& row_storage = normal(2 * 600, 2 * 24 + 3, 1, type);
+    const Table& query_storage = normal(2 * 11, 2 * 24 + 3, 2, type);
     const DeviceTable gpu_rows(row_storage);
     const DeviceTable gpu_queries(query_storage);
     for (std::size_t i = 0; i < strided_layouts(row_storage).size(); ++i) {
@@ -122,10 +122,17 @@ TEST_P(GpuData, BadValuesNameTheirRow) {
   EXPECT_TRUE(throws<InvalidInput>([&] { find(queries, gpu_bad.view, 1); }, {"row 4321 of the queries"}));
 }
 
+TEST_P(GpuData, HostMemoryLabelledAsTheGpusIsRefused) {
+  Vectors mislabelled = rows;
+  mislabelled.device = Device::cuda();
+  EXPECT_TRUE(throws<InvalidInput>([&] { find(mislabelled, queries, 1); }, {"points to host memory"}));
+  EXPECT_TRUE(throws<InvalidInput>([&] { find(queries, mislabelled, 1); }, {"points to host memory"}));
+}
+
 TEST_P(GpuData, LargeQuerySetInEveryMix) {
   // More than one batch of host memory.
-  static const Table many = normal(40'001, 128, 3);
-  const Table codes = normal(70, 128, 4);
+  const Table& many = normal(40'001, 128, 3);
+  const Table& codes = normal(70, 128, 4);
   const DeviceTable gpu_many(many);
   const Index index(context(), codes, options());
   const Answer& expected = oracle(codes, many, 2);
@@ -140,7 +147,7 @@ TEST_P(GpuData, EveryRoundOnAStreamSeesItsOwnQueries) {
   const Context ordered = context().with_stream(stream.get());
   const DeviceTable staged_rows(rows);
   const DeviceTable gpu_rows(filled(5000, 40, NAN));
-  const Table all_queries = normal(rounds * 8, 40, 3);
+  const Table& all_queries = normal(rounds * 8, 40, 3);
   const DeviceTable staged_queries(all_queries);
   const DeviceTable gpu_queries(filled(8, 40, NAN));
 

@@ -25,7 +25,7 @@ TEST_P(BadValues, InTheBaseNameTheirRow) {
 }
 
 TEST_P(BadValues, BeyondFloat32AreRefused) {
-  const Table good = normal(500, 9, 1, ElementType::float64);
+  const Table& good = normal(500, 9, 1, ElementType::float64);
   Table bad = good;
   bad.set(321, 4, -3.5e38);
   for (const Metric metric : metrics()) {
@@ -36,7 +36,7 @@ TEST_P(BadValues, BeyondFloat32AreRefused) {
 }
 
 TEST_P(BadValues, TheFirstOfSeveralIsNamed) {
-  const Table good = normal(6200, 9, 1);
+  const Table& good = normal(6200, 9, 1);
   Table bad = good;
   // From row 1234 on, so that the rows which are sampled to centre the index are bad too.
   for (std::int64_t row = 1234; row < bad.rows(); ++row) bad.set(row, row % 9, NAN);
@@ -46,7 +46,7 @@ TEST_P(BadValues, TheFirstOfSeveralIsNamed) {
 }
 
 TEST_P(BadValues, InAQueryNameItsRowAndLeaveTheIndexUnchanged) {
-  const Table rows = normal(40, 5, 1);
+  const Table& rows = normal(40, 5, 1);
   Table queries = normal(70'010, 5, 2);
   queries.set(70'000, 4, HUGE_VAL);
   const Vectors good = queries.view().slice(0, 100);
@@ -80,7 +80,7 @@ class BadArguments : public testing::Test {
   }
 
   const Context& context = shared_context(Device::cpu());
-  const Table rows = normal(10, 4, 1);
+  const Table& rows = normal(10, 4, 1);
   const Index index{context, rows};
   Answer answer{10, 2};
 };
@@ -104,7 +104,7 @@ TEST_F(BadArguments, Pointers) {
 }
 
 TEST_F(BadArguments, MismatchedDimensionsAreBothNamed) {
-  const Table wider = normal(10, 5, 1);
+  const Table& wider = normal(10, 5, 1);
   EXPECT_TRUE(refuses_search(wider, answer.results(), {"dimension 5", "dimension 4"}));
   EXPECT_TRUE(throws<InvalidInput>([&] { nearcode::search(context, rows, wider, answer.results()); },
                                    {"dimension 5", "dimension 4"}));
@@ -134,7 +134,7 @@ TEST_F(BadArguments, AGpuThatDoesNotExist) {
 /// Exits with 0 if `auto` takes the CPU and `cuda` says why it cannot be used.
 [[noreturn]] void search_with_gpus_hidden() {
   setenv("CUDA_VISIBLE_DEVICES", "", 1);  // NOLINT(concurrency-mt-unsafe)
-  const Table rows = normal(20'000, 8, 1);
+  const Table& rows = normal(20'000, 8, 1);
   const Vectors queries = rows.view().slice(0, 5);
   const Context automatic({.threads = 1});
   const Index index(automatic, rows);

@@ -13,7 +13,7 @@ constexpr std::int64_t dimension = 36;
 class HardInputs : public RouteTest {
  public:
   static const Table& noise() {
-    static const Table table = normal(row_count, dimension, 1);
+    static const Table& table = normal(row_count, dimension, 1);
     return table;
   }
 
@@ -54,7 +54,7 @@ TEST_P(HardInputs, OnlySomeQueriesNeedLaterPasses) {
   // A third of the rows are copies of row 0, and so is every seventh query.
   const Table rows(row_count, dimension,
                    [](auto row, auto column) { return noise().at(row % 3 == 0 ? 0 : row, column); });
-  const Table others = normal(140, dimension, 2);
+  const Table& others = normal(140, dimension, 2);
   const Table queries(140, dimension, [&](auto query, auto column) {
     return query % 7 == 3 ? rows.at(0, column) : others.at(query, column);
   });
@@ -72,7 +72,7 @@ TEST_P(HardInputs, OnlySomeQueriesNeedLaterPasses) {
 
 TEST_P(HardInputs, ASampleMissesTheCluster) {
   // Each run of 110 rows is a cluster, so a strided sample holds either none of a query's or most of it.
-  const Table centres = normal(row_count / 110, dimension, 3);
+  const Table& centres = normal(row_count / 110, dimension, 3);
   const Table rows(row_count, dimension, [&](auto row, auto column) {
     return centres.at(row / 110, column) + 0.05 * noise().at(row, column);
   });
@@ -89,7 +89,7 @@ TEST_P(HardInputs, EachRowIsNearerThanTheLast) {
 }
 
 TEST_P(HardInputs, QueriesDwarfTheRows) {
-  const Table directions = normal(12, dimension, 2);
+  const Table& directions = normal(12, dimension, 2);
   const Table queries(12, dimension, [&](auto query, auto column) {
     return directions.at(query, column) * std::array{1e6, 1e13, 1e15, 1e17, 1e30, 1.0}.at(query % 6);
   });
@@ -97,7 +97,7 @@ TEST_P(HardInputs, QueriesDwarfTheRows) {
 }
 
 TEST_P(HardInputs, RowsDwarfTheQueries) {
-  const Table directions = normal(9, dimension, 2);
+  const Table& directions = normal(9, dimension, 2);
   const Table queries(9, dimension, [&](auto query, auto column) {
     return directions.at(query, column) * std::array{1e-6, 1e-30, 0.0}.at(query % 3);
   });
@@ -105,7 +105,7 @@ TEST_P(HardInputs, RowsDwarfTheQueries) {
 }
 
 TEST_P(HardInputs, OneLongRowDoesNotSpoilTheRest) {
-  const Table queries = normal(40, dimension, 2);
+  const Table& queries = normal(40, dimension, 2);
   // Row 0 is in every sample.
   for (const std::int64_t outlier : {0, 12'345}) {
     const Table rows(row_count, dimension, [&](auto row, auto column) {
@@ -124,7 +124,7 @@ TEST_P(HardInputs, RowsTooLongForTheScreenAreStillFound) {
 }
 
 TEST_P(HardInputs, TightClustersFarApart) {
-  const Table centres = normal(3, dimension, 3);
+  const Table& centres = normal(3, dimension, 3);
   for (const double apart : {100.0, 1e5}) {
     const Table points(row_count, dimension, [&](auto row, auto column) {
       return apart * centres.at(row % 3, column) + noise().at(row, column);
@@ -149,9 +149,9 @@ TEST_P(HardInputs, RowsDifferInTheLastBitsOfFloat64) {
 
 TEST_P(HardInputs, AFewRowsAreNotBytes) {
   // The index takes these for bytes, which int8 holds exactly, unless its sample has one of the others.
-  Table rows = normal(row_count, dimension, 4, ElementType::uint8);
-  rows = Table(row_count, dimension, [&](auto row, auto column) {
-    return rows.at(row, column) * (row % 4001 == 7 ? 3.7 : 1) + (row % 4001 == 8 ? 0.49 : 0);
+  const Table& bytes = normal(row_count, dimension, 4, ElementType::uint8);
+  const Table rows(row_count, dimension, [&](auto row, auto column) {
+    return bytes.at(row, column) * (row % 4001 == 7 ? 3.7 : 1) + (row % 4001 == 8 ? 0.49 : 0);
   });
   expect_exact(rows, rows.view().slice(4005, 8));
 }

@@ -44,8 +44,8 @@ TEST(Oracle, GivesWorkedValues) {
 
 TEST(Oracle, AgreesWithLongDouble) {
   for (const ElementType type : all_types) {
-    const Table rows = normal(200, 43, 1, type);
-    const Table queries = normal(18, 43, 2, ElementType::float64);
+    const Table& rows = normal(200, 43, 1, type);
+    const Table& queries = normal(18, 43, 2, ElementType::float64);
     for (const Metric metric : all_metrics) {
       const Answer& found = oracle(rows, queries, 20, metric);
       const int sign = metric == Metric::inner_product ? -1 : 1;

@@ -3,6 +3,8 @@
 
 #include <algorithm>
 #include <cfloat>
+#include <cmath>
+#include <map>
 
 #include "tests/support/routes.hpp"
 
@@ -82,34 +84,44 @@ SearchShape random_shape(Random& random) {
   }
 }
 
+struct Problem {
+  /// Every fifth query is one of the rows.
+  explicit Problem(int seed) : random(seed) {
+    for (std::int64_t query = 1; query < shape.queries; query += 5) {
+      const std::int64_t row = random.below(shape.rows);
+      for (std::int64_t i = 0; i < shape.dimension; ++i) queries.set(query, i, rows.at(row, i));
+    }
+  }
+
+  Random random;
+  SearchShape shape = random_shape(random);
+  Metric metric = random.pick(all_metrics);
+  Recipe for_rows = random_recipe(random);
+  Recipe for_queries = random.one_in(3) ? random_recipe(random) : for_rows;
+  Table rows = draw(random, for_rows, shape.rows, shape.dimension);
+  Table queries = draw(random, for_queries, shape.queries, shape.dimension);
+};
+
 class Properties : public RouteTest {
  public:
   /// Plain values at k = 1 and above, under each metric in turn, so that a failure is due to the shape.
   void check_shape(std::int64_t rows, std::int64_t dimension, std::int64_t queries, std::int64_t k) {
     const Metric metric = all_metrics.at(++shapes_ % all_metrics.size());
-    const Table row_table = normal(rows, dimension, 1);
-    const Table query_table = normal(queries, dimension, 2);
+    const Table& row_table = normal(rows, dimension, 1);
+    const Table& query_table = normal(queries, dimension, 2);
     ASSERT_TRUE(is_exact(row_table, query_table, 1, metric));
     ASSERT_TRUE(is_exact(row_table, query_table, k, metric));
   }
 
   static void check_seeds(int first, int count) {
+    static std::map<int, Problem> known;  // drawn once for all routes
     int failures = 0;
     for (int seed = first; seed < first + count && failures < 3; ++seed) {
-      Random random(seed);
-      const SearchShape shape = random_shape(random);
-      const Metric metric = random.pick(all_metrics);
-      const Recipe for_rows = random_recipe(random);
-      const Recipe for_queries = random.one_in(3) ? random_recipe(random) : for_rows;
-      const Table rows = draw(random, for_rows, shape.rows, shape.dimension);
-      Table queries = draw(random, for_queries, shape.queries, shape.dimension);
-      for (std::int64_t query = 1; query < shape.queries; query += 5) {
-        const std::int64_t row = random.below(shape.rows);
-        for (std::int64_t i = 0; i < shape.dimension; ++i) queries.set(query, i, rows.at(row, i));
-      }
-      const testing::AssertionResult result = is_exact(rows, queries, shape.k, metric);
-      EXPECT_TRUE(result) << "seed " << seed << "; rows: " << describe(for_rows)
-                          << "; queries: " << describe(for_queries);
+      const Problem& problem = known.try_emplace(seed, seed).first->second;
+      const testing::AssertionResult result =
+          is_exact(problem.rows, problem.queries, problem.shape.k, problem.metric);
+      EXPECT_TRUE(result) << "seed " << seed << "; rows: " << describe(problem.for_rows)
+                          << "; queries: " << describe(problem.for_queries);
       failures += result ? 0 : 1;
     }
   }
@@ -134,8 +146,8 @@ TEST_P(Properties, AnyDimension) {
 }
 
 TEST_P(Properties, AnyK) {
-  const Table rows = normal(70'000, 12, 1);
-  const Table queries = normal(5, 12, 2);
+  const Table& rows = normal(70'000, 12, 1);
+  const Table& queries = normal(5, 12, 2);
   const Answer& expected = oracle(rows, queries, 20'000);
   const Index index(context(), rows, options());
   for (const int k : ks) ASSERT_TRUE(same(search(context(), index, queries, k), expected.first(5, k)));

@@ -39,8 +39,8 @@ class Resources : public RouteTest {
     return budget;
   }
 
-  const Table rows = normal(5000, 40, 1);
-  const Table queries = normal(70, 40, 2);
+  const Table& rows = normal(5000, 40, 1);
+  const Table& queries = normal(70, 40, 2);
 };
 
 TEST_P(Resources, ARefusalSaysHowMuchIsNeededAndAnyBudgetFromThereGivesTheSameBits) {
@@ -53,7 +53,7 @@ TEST_P(Resources, ARefusalSaysHowMuchIsNeededAndAnyBudgetFromThereGivesTheSameBi
 TEST_P(Resources, LaterPassesStayWithinTheBudget) {
   constexpr std::size_t budget = 8U << 20U;
   const Table copies(30'000, 8, [&](auto row, auto column) { return rows.at(row % 2, column); });
-  const Table near_copies = normal(100, 8, 2);
+  const Table& near_copies = normal(100, 8, 2);
   const Context limited({.device = device(), .memory_budget = budget});
   EXPECT_TRUE(same(search(limited, Index(limited, copies, options()), near_copies, 10),
                    oracle(copies, near_copies, 10)));

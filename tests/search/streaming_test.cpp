@@ -85,8 +85,8 @@ class Streaming : public RouteTest {
     return same(sink.answer, oracle(rows, queries, sink.answer.k).first(count, sink.answer.k));
   }
 
-  const Table rows = normal(600, 20, 1);
-  const Table queries = normal(1000, 20, 2);
+  const Table& rows = normal(600, 20, 1);
+  const Table& queries = normal(1000, 20, 2);
   std::unique_ptr<Index> index;
 };
 
@@ -104,7 +104,7 @@ TEST_P(Streaming, ShortReadsArriveInOrder) {
 
 TEST_P(Streaming, TakesAnyElementTypeAndPadsFloat32Distances) {
   for (const ElementType type : all_types) {
-    const Table typed = normal(7, 20, 2, type);
+    const Table& typed = normal(7, 20, 2, type);
     TableSource source(typed, 3);
     AnswerSink sink(603, ElementType::float32);
     stream(source, sink);
@@ -155,7 +155,7 @@ TEST_P(Streaming, CancellationKeepsWhatWasDelivered) {
 }
 
 TEST_P(Streaming, BadArgumentsAreRefusedBeforeReading) {
-  const Table wider = normal(5, 21, 2);
+  const Table& wider = normal(5, 21, 2);
   TableSource wider_source(wider);
   TableSource source(queries);
   AnswerSink sink(5);
@@ -181,12 +181,9 @@ class ManyBatches : public RouteTest {
  public:
   static constexpr std::size_t budget = 24U << 20U;
 
-  static const Table& queries() {
-    static const Table table = normal(64'001, 125, 2, ElementType::float64);
-    return table;
-  }
+  static const Table& queries() { return normal(64'001, 125, 2, ElementType::float64); }
 
-  const Table rows = normal(70, 125, 1);
+  const Table& rows = normal(70, 125, 1);
 };
 
 TEST_P(ManyBatches, LargeStreamUnderABudget) {

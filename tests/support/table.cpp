@@ -4,6 +4,9 @@
 #include <bit>
 #include <cfloat>
 #include <cmath>
+#include <map>
+#include <mutex>
+#include <tuple>
 
 #include "kernels/elements.hpp"
 #include "tests/support/random.hpp"
@@ -80,12 +83,15 @@ Table filled(std::int64_t rows, std::int64_t dimension, double value) {
   return {rows, dimension, [&](std::int64_t, std::int64_t) { return value; }};
 }
 
-Table normal(std::int64_t rows, std::int64_t dimension, std::uint64_t seed, ElementType type) {
+const Table& normal(std::int64_t rows, std::int64_t dimension, std::uint64_t seed, ElementType type) {
+  static std::mutex mutex;
+  static std::map<std::tuple<std::int64_t, std::int64_t, std::uint64_t, ElementType>, Table> known;
   Random random(seed);
   const double spread = size_of(type) == 1 ? 48 : 1;
   const double centre = type == ElementType::uint8 ? 128 : 0;
-  return {rows, dimension, [&](std::int64_t, std::int64_t) { return centre + spread * random.normal(); },
-          type};
+  const auto formula = [&](std::int64_t, std::int64_t) { return centre + spread * random.normal(); };
+  const std::lock_guard lock(mutex);
+  return known.try_emplace({rows, dimension, seed, type}, rows, dimension, formula, type).first->second;
 }
 
 std::vector<Layout> strided_layouts(const Vectors& storage) {

@@ -47,9 +47,10 @@ class Table {
 Table table_of(const std::vector<std::vector<double>>& rows, ElementType type = ElementType::float32);
 Table filled(std::int64_t rows, std::int64_t dimension, double value);
 
-/// Normal values. Integer types get a spread and a centre that use their range.
-Table normal(std::int64_t rows, std::int64_t dimension, std::uint64_t seed,
-             ElementType type = ElementType::float32);
+/// Normal values. Integer types get a spread and a centre that use their range. It is remembered, since every
+/// route asks for the same.
+const Table& normal(std::int64_t rows, std::int64_t dimension, std::uint64_t seed,
+                    ElementType type = ElementType::float32);
 
 /// Views the output of a generator.
 inline Vectors view_of(const std::vector<float>& values, std::int64_t dimension) {
