@@ -29,6 +29,7 @@ target_sources(nearcode_objects PRIVATE
   engine/cuda/rows.cpp
   engine/cuda/runtime.cpp
   engine/cuda/scratch.cpp
+  engine/cuda/screen.cpp
   engine/cuda/searcher.cpp
   engine/cuda/transfer.cpp
   kernels/cuda/entries.cu

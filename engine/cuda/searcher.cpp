@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "engine/copy.hpp"
-#include "engine/cuda/scratch.hpp"
+#include "engine/cuda/screen.hpp"
 #include "engine/cuda/transfer.hpp"
 
 namespace nearcode::engine::cuda {
@@ -151,23 +151,8 @@ class GpuSearcher final : public Searcher {
     return batch_.signals->count;
   }
 
-  void sweep(const gpu::Sweep& sweep) {
-    switch (pass_.route) {
-      case Route::wgmma: return gpu::screen_wgmma(queue_, slice_.slots, *packed_, sweep);
-      case Route::mma: return gpu::screen_mma(queue_, slice_.slots, *packed_, sweep);
-      case Route::cublas: return sweep_with_cublas(sweep);
-      default: return gpu::screen_direct(queue_, batch_, slice_.slots, rows_.stored(), sweep);
-    }
-  }
-
-  void sweep_with_cublas(const gpu::Sweep& whole) {
-    const int length = static_cast<int>(slice_.chunk) / whole.steps_per_bin * whole.steps_per_bin;
-    for (gpu::Sweep part = whole; part.begin < whole.end; part.begin = part.end) {
-      part.end = std::min(whole.end, part.begin + length);
-      station_->cublas().multiply(queue_.stream, slice_.cublas_space, slice_.slots, *packed_, part,
-                                  slice_.products);
-      gpu::screen_dense(queue_, slice_.slots, *packed_, slice_.products, part);
-    }
+  void sweep(const gpu::Sweep& sweep) const {
+    Screen{pass_.route, queue_, *station_, batch_, slice_, rows_.stored(), packed_}.run(sweep);
   }
 
   const GpuRows& rows_;

@@ -1,0 +1,1 @@
+nearcode_add_test(cuda_tests screen_error_test.cpp)
