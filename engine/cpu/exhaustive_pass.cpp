@@ -38,8 +38,7 @@ void ExhaustivePass::prepare() {
       const OpenQuery& open = batch_.slice[i];
       if (!batch_.widen(open, values_[i])) return;
       const double squares = rows.kernels().squares(values_[i], rows.length());
-      new (queries_ + i) Query{Nearest(neighbors_[i], batch_.k, open.bar), squares};
-      queries_[i].bar.set(open.bar);
+      new (queries_ + i) Query{Nearest(neighbors_[i], batch_.k, open.bar), squares, open.bar};
     }
   });
 }
@@ -69,12 +68,12 @@ void ExhaustivePass::compare(Range queries, Range rows, int worker) {
       Query& query = queries_[i];
       const double least = stored.kernels().keys(metric, {values_[i], &query.squares},
                                                  {block, stored.squares(first)}, count, length, keys);
-      if (least > query.bar.get()) continue;
+      if (least > query.bar.load(std::memory_order_relaxed)) continue;
       const std::lock_guard lock(query.lock);
       for (std::int64_t row = 0; row < count; ++row) {
         query.nearest.offer({keys[row], static_cast<std::int32_t>(first + row)});
       }
-      if (query.nearest.bar() < query.bar.get()) query.bar.set(query.nearest.bar());
+      query.bar.store(query.nearest.bar(), std::memory_order_relaxed);
     }
   }
 }

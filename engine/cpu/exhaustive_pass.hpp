@@ -17,7 +17,7 @@ class ExhaustivePass {
   struct alignas(64) Query {
     kernels::cpu::Nearest nearest;
     double squares;
-    kernels::cpu::Relaxed<double> bar = {};  ///< follows `nearest`
+    std::atomic<double> bar;  ///< follows `nearest`, and is read without the lock
     kernels::cpu::SpinLock lock = {};
   };
 

@@ -1,5 +1,6 @@
 #include "engine/cpu/screen_pass.hpp"
 
+#include <array>
 #include <cmath>
 #include <functional>
 
@@ -13,8 +14,8 @@ using kernels::cpu::Nearest;
 using kernels::cpu::Scan;
 using kernels::cpu::Shortlist;
 
-/// How many candidates ahead of the one in hand are fetched from memory.
-constexpr std::int64_t look_ahead = 4;
+/// Candidates are verified this many at a time, while the next are fetched from memory.
+constexpr std::int64_t rows_together = 4;
 
 /// The share of the bound that a threshold allows for. The bound is met only when the errors of rounding to
 /// codes line up with the other vector; a guess counts on their being independent, to about four deviations.
@@ -46,12 +47,12 @@ ScreenPass::ScreenPass(Batch& batch, const Pass& pass, ThreadPool& threads, Exte
       bins_(pass.sample.rank == 0 ? 0 : divide_up(sampled_tiles_, bin_tiles_)),
       packed_(carver.take<std::byte>(extent.queries * query_bytes_)),
       scales_(carver.take<kernels::ScoreScale>(extent.queries)),
-      thresholds_(carver.take<kernels::cpu::Relaxed<float>>(extent.queries)),
+
       lists_(carver.take<Shortlist>(extent.queries)),
       candidates_(carver, extent.queries, pass.capacity),
       bin_scores_(carver, extent.queries, bins_),
       query_values_(carver, extent.workers, rows_.length()),
-      row_values_(carver, extent.workers, rows_.length()),
+      row_values_(carver, extent.workers, rows_together * rows_.length()),
       neighbors_(carver, extent.workers, Nearest::room(batch.k)),
       tiles_(carver, extent.workers, kept_tiles_ == nullptr ? tile_bytes_ : 0) {}
 
@@ -62,9 +63,7 @@ void ScreenPass::prepare() {
       if (!batch_.widen(open, query_values_[worker])) return;
       scales_[i] = screen_.pack_query(rows_.space(), query_values_[worker], batch_.queries.type,
                                       packed_ + i * query_bytes_);
-      new (thresholds_ + i) kernels::cpu::Relaxed<float>();
-      thresholds_[i].set(kernels::score_floor(scales_[i], open.bar));
-      new (lists_ + i) Shortlist{candidates_[i], pass_.capacity};
+      new (lists_ + i) Shortlist{candidates_[i], pass_.capacity, kernels::score_floor(scales_[i], open.bar)};
       std::fill_n(bin_scores_[i], bins_, -HUGE_VALF);
     }
   });
@@ -74,8 +73,8 @@ template <class Task>
 void ScreenPass::cross(std::int64_t parts, std::int64_t tiles_each, const Task& task) const {
   // Large groups of queries read the rows less often, and small ones share out better.
   const bool is_cached = kept_tiles_ != nullptr && rows_.tile_count() * tile_bytes_ <= (1U << 20U);
-  workers_.cross(std::ssize(batch_.slice), is_cached ? 48 : 192, rows_.kernels().panel_queries, parts,
-                 static_cast<double>(tiles_each * tile_bytes_), task);
+  workers_.cross(std::ssize(batch_.slice), is_cached ? 80 : kernels::cpu::largest_group,
+                 rows_.kernels().panel_queries, parts, static_cast<double>(tiles_each * tile_bytes_), task);
 }
 
 template <class Visit>
@@ -114,7 +113,7 @@ void ScreenPass::threshold() {
     for (std::int64_t i = part.first; i < part.end; ++i) {
       float* scores = bin_scores_[i];
       std::nth_element(scores, scores + rank - 1, scores + bins_, std::greater());
-      thresholds_[i].set(std::max(thresholds_[i].get(), scores[rank - 1]));
+      lists_[i].raise(scores[rank - 1]);
     }
   });
 }
@@ -123,7 +122,7 @@ void ScreenPass::screen() {
   cross(rows_.tile_count(), 1, [&](Range queries, Range tiles, int worker) {
     scan(queries, tiles, 1, worker, [&](const Scan& scan, std::int64_t first_tile) {
       screen_.list(scan, {.lists = lists_ + queries.first,
-                          .thresholds = thresholds_ + queries.first,
+
                           .first_row = first_tile * rows_.kernels().tile_rows,
                           .rows = rows_.vectors().rows,
                           .follows_best = pass_.method == Method::nearest});
@@ -142,23 +141,32 @@ void ScreenPass::verify_query(std::int64_t query, int worker) {
   OpenQuery& open = batch_.slice[query];
   const kernels::cpu::Kernels& kernels = rows_.kernels();
   const kernels::ScoreScale& scale = scales_[query];
-  const float threshold = thresholds_[query].get();
+  const float threshold = lists_[query].threshold;
   double* values = query_values_[worker];
   batch_.widen(open, values);
-  const double squares = rows_.metric() == Metric::cosine ? kernels.squares(values, rows_.length()) : 0;
+  const bool is_cosine = rows_.metric() == Metric::cosine;
+  const double squares = is_cosine ? kernels.squares(values, rows_.length()) : 0;
   Nearest nearest(neighbors_[worker], batch_.k, open.bar);
 
   const auto offer = [&](std::span<const Candidate> candidates) {
-    for (std::int64_t i = -look_ahead; i < std::ssize(candidates); ++i) {
-      if (i + look_ahead < std::ssize(candidates))
-        prefetch(rows_.vectors(), candidates[i + look_ahead].position);
-      if (i < 0) continue;
-      const std::int32_t row = candidates[i].position;
-      kernels.widen(rows_.vectors(), row, row_values_[worker]);
-      double key = 0;
-      kernels.keys(rows_.metric(), {values, &squares}, {row_values_[worker], rows_.squares(row)}, 1,
-                   rows_.length(), &key);
-      nearest.offer({key, row});
+    const std::int64_t size = std::ssize(candidates);
+    const auto fetch = [&](std::int64_t i) {
+      if (i < size) prefetch(rows_.vectors(), candidates[i].position);
+    };
+    for (std::int64_t i = 0; i < rows_together; ++i) fetch(i);
+    for (std::int64_t first = 0; first < size; first += rows_together) {
+      const std::int64_t count = std::min(rows_together, size - first);
+      std::array<double, rows_together> row_squares = {};
+      for (std::int64_t i = 0; i < count; ++i) {
+        fetch(first + i + rows_together);
+        const std::int32_t row = candidates[first + i].position;
+        kernels.widen(rows_.vectors(), row, row_values_[worker] + i * rows_.length());
+        if (is_cosine) row_squares[i] = *rows_.squares(row);
+      }
+      std::array<double, rows_together> keys = {};
+      kernels.keys(rows_.metric(), {values, &squares}, {row_values_[worker], row_squares.data()}, count,
+                   rows_.length(), keys.data());
+      for (std::int64_t i = 0; i < count; ++i) nearest.offer({keys[i], candidates[first + i].position});
     }
     nearest.tighten();
   };

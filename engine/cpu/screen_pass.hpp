@@ -42,7 +42,7 @@ class ScreenPass {
   // For each query.
   std::byte* packed_;
   kernels::ScoreScale* scales_;
-  kernels::cpu::Relaxed<float>* thresholds_;
+
   kernels::cpu::Shortlist* lists_;
   Arrays<kernels::Candidate> candidates_;
   Arrays<float> bin_scores_;

@@ -14,7 +14,7 @@ constexpr std::size_t most_scratch = 256U << 20U;
 constexpr std::int64_t largest_batch = 65'536;
 
 /// The queries of a slice for each thread: a few groups, whose state stays in cache between the stages.
-constexpr std::int64_t slice_a_thread = 576;
+constexpr std::int64_t slice_a_thread = 600;
 
 /// Few queries reach the later passes, so less scratch is asked for on their account.
 constexpr std::int64_t later_slice_a_thread = 48;

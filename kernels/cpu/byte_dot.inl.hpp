@@ -1,6 +1,6 @@
 // Sums of products of bytes, four to a 32-bit lane. Part of kernels.cpp, once for each target.
 //
-// Highway 1.0.3 has no such operation. In each lane, `rows` holds four unsigned bytes and `query` four
+// Highway 1.0.3 has no such operation. In each lane, a row holds four unsigned bytes and the query four
 // signed ones. Where `has_narrow_sums`, the first two products and the last two go to separate 16-bit sums.
 // A pair of products must then fit int16, but the sums wrap, so only their final values must.
 
@@ -10,27 +10,37 @@ constexpr WordTag i32;
 
 constexpr bool has_narrow_sums = HWY_TARGET == HWY_AVX2;
 
-HWY_INLINE Words add_products(Words sums, Words rows, Words query) {
+/// For a tile's two vectors of rows.
+HWY_INLINE void add_products(Words left, Words right, Words query, Words (&sums)[tile_vectors]) {
+#if HWY_TARGET == HWY_AVX3_DL || HWY_TARGET == HWY_AVX2
+  auto left_sums = sums[0].raw;  // GCC keeps an array in memory if assembly writes to it
+  auto right_sums = sums[1].raw;
 #if HWY_TARGET == HWY_AVX3_DL
   // With the flags of Highway 1.0.3 the intrinsic is not available on 512 bits.
-  asm("vpdpbusd %2, %1, %0" : "+v"(sums.raw) : "v"(rows.raw), "v"(query.raw));
-  return sums;
-#elif HWY_TARGET == HWY_AVX2
-  // A panel takes all sixteen registers, and GCC spills some unless each product is added at once.
-  __m256i products;
-  asm("vpmaddubsw %3, %2, %1\n\tvpaddw %1, %0, %0"
-      : "+x"(sums.raw), "=&x"(products)
-      : "x"(rows.raw), "x"(query.raw));
-  return sums;
-#elif HWY_TARGET != HWY_SCALAR && (HWY_MAJOR > 1 || HWY_MINOR > 0 || HWY_PATCH >= 7)
-  return hn::SumOfMulQuadAccumulate(i32, hn::BitCast(hn::Repartition<std::uint8_t, WordTag>(), rows),
-                                    hn::BitCast(hn::Repartition<std::int8_t, WordTag>(), query), sums);
+  asm("vpdpbusd %2, %1, %0" : "+v"(left_sums) : "v"(left.raw), "v"(query.raw));
+  asm("vpdpbusd %2, %1, %0" : "+v"(right_sums) : "v"(right.raw), "v"(query.raw));
 #else
+  // From intrinsics GCC makes a schedule that is an eighth slower.
+  auto codes = query.raw;
+  __m256i products;
+  asm("vpmaddubsw %2, %4, %3\n\tvpmaddubsw %2, %5, %2\n\tvpaddw %3, %0, %0\n\tvpaddw %2, %1, %1"
+      : "+&x"(left_sums), "+&x"(right_sums), "+&x"(codes), "=&x"(products)
+      : "x"(left.raw), "x"(right.raw));
+#endif
+  sums[0] = Words{left_sums};
+  sums[1] = Words{right_sums};
+#elif HWY_TARGET != HWY_SCALAR && (HWY_MAJOR > 1 || HWY_MINOR > 0 || HWY_PATCH >= 7)
+  const hn::Repartition<std::uint8_t, WordTag> u8;
+  const auto codes = hn::BitCast(hn::Repartition<std::int8_t, WordTag>(), query);
+  sums[0] = hn::SumOfMulQuadAccumulate(i32, hn::BitCast(u8, left), codes, sums[0]);
+  sums[1] = hn::SumOfMulQuadAccumulate(i32, hn::BitCast(u8, right), codes, sums[1]);
+#else
+  const Words byte = hn::Set(i32, 255);
   for (int shift = 0; shift < 32; shift += 8) {
-    const Words row_byte = hn::And(hn::ShiftRightSame(rows, shift), hn::Set(i32, 255));
-    sums = hn::Add(sums, hn::Mul(row_byte, hn::ShiftRight<24>(hn::ShiftLeftSame(query, 24 - shift))));
+    const Words code = hn::ShiftRight<24>(hn::ShiftLeftSame(query, 24 - shift));
+    sums[0] = hn::Add(sums[0], hn::Mul(hn::And(hn::ShiftRightSame(left, shift), byte), code));
+    sums[1] = hn::Add(sums[1], hn::Mul(hn::And(hn::ShiftRightSame(right, shift), byte), code));
   }
-  return sums;
 #endif
 }
 

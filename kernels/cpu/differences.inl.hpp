@@ -6,6 +6,8 @@
 
 class Differences {
  public:
+  using Sum = float;
+
   explicit Differences(std::int64_t dimension) : dimension_(dimension) {}
 
   [[nodiscard]] std::size_t tile_bytes() const {
@@ -26,12 +28,12 @@ class Differences {
     round_values(place_row(metric, squares), values, reinterpret_cast<float*>(query + sizeof(Terms)), 1);
     const bool rounded = differences_are_rounded(metric, space.row_type, type);
     const DifferenceTerms terms = difference_terms(metric, space.frame.dimension, rounded, squares);
-    *reinterpret_cast<Terms*>(query) = {terms.shrink, terms.slack, (terms.grow / terms.shrink - 1) / 2};
+    *reinterpret_cast<Terms*>(query) = {terms.shrink, terms.slack, (terms.grow - terms.shrink) / 2};
     return difference_scale(metric);
   }
 
   template <int height>
-  HWY_INLINE void uppers(const std::byte* tile, const std::byte* queries, TileFloats (&out)[height]) const {
+  HWY_INLINE void sum_panel(const std::byte* tile, const std::byte* queries, Sum* out) const {
     Floats sums[height][tile_vectors];
 #pragma GCC unroll 8
     for (int i = 0; i < height; ++i) sums[i][0] = sums[i][1] = hn::Zero(f32);
@@ -52,20 +54,35 @@ class Differences {
     }
 #pragma GCC unroll 8
     for (int i = 0; i < height; ++i) {
-      const auto& terms = *reinterpret_cast<const Terms*>(queries + i * query_bytes());
-      for (int vector = 0; vector < tile_vectors; ++vector) {
-        const Floats sum = hn::Min(sums[i][vector], hn::Set(f32, FLT_MAX));
-        out[i][vector] = hn::NegMulAdd(sum, hn::Set(f32, terms.shrink), hn::Set(f32, terms.slack));
-      }
+      hn::Store(sums[i][0], f32, out + i * tile_rows);
+      hn::Store(sums[i][1], f32, out + i * tile_rows + float_lanes);
     }
   }
 
-  static HWY_INLINE Floats error(const std::byte* /*tile*/, const std::byte* query, int /*vector*/,
-                                 Floats upper) {
-    const auto& terms = *reinterpret_cast<const Terms*>(query);
-    const Floats slack = hn::Set(f32, terms.slack);
-    return hn::MulAdd(hn::Sub(slack, upper), hn::Set(f32, terms.spread), slack);
+  static HWY_INLINE Ends ends(const std::byte* /*tile*/, const std::byte* query, const Sum* sums, int first) {
+    return ends_of(hn::Load(f32, sums + first), query);
   }
+
+  /// The least sum has the highest upper end.
+  class Sieve {
+   public:
+    Sieve(const Differences& differences, const Scan& scan)
+        : queries_(scan.queries), query_bytes_(differences.query_bytes()) {}
+
+    void start_tile(const std::byte* /*tile*/, const float* thresholds) { thresholds_ = thresholds; }
+
+    [[nodiscard]] HWY_INLINE bool drops_all(const std::byte* /*tile*/, std::int64_t query,
+                                            const Sum* sums) const {
+      const Floats least = hn::Min(hn::Load(f32, sums), hn::Load(f32, sums + float_lanes));
+      const Floats upper = ends_of(least, queries_ + query * query_bytes_).upper;
+      return hn::AllFalse(f32, hn::Gt(upper, hn::Set(f32, thresholds_[query])));
+    }
+
+   private:
+    const std::byte* queries_;
+    std::size_t query_bytes_;
+    const float* thresholds_ = nullptr;
+  };
 
  private:
   struct Terms {
@@ -73,6 +90,14 @@ class Differences {
     float slack;
     float spread;  ///< half the relative gap between the upper and the lower end
   };
+
+  static HWY_INLINE Ends ends_of(Floats sum, const std::byte* query) {
+    const auto& terms = *reinterpret_cast<const Terms*>(query);
+    const Floats finite = hn::Min(sum, hn::Set(f32, FLT_MAX));
+    const Floats slack = hn::Set(f32, terms.slack);
+    return {hn::NegMulAdd(finite, hn::Set(f32, terms.shrink), slack),
+            hn::MulAdd(finite, hn::Set(f32, terms.spread), slack)};
+  }
 
   void round_values(Placement placement, const double* values, float* to, std::int64_t stride) const {
     for (std::int64_t i = 0; i < dimension_; ++i)

@@ -100,7 +100,7 @@ HWY_INLINE void sum_rows(const double* query, const double* rows, std::int64_t l
 template <bool of_differences>
 HWY_INLINE void sum_all_rows(const double* query, const double* rows, std::int64_t count, std::int64_t length,
                              double* out) {
-  constexpr int together = double_lanes;  // eight chains
+  constexpr int together = std::min(double_lanes, 4);
   std::int64_t row = 0;
   for (; row + together <= count; row += together) {
     sum_rows<of_differences, together>(query, rows + row * length, length, out + row);

@@ -28,6 +28,9 @@ struct Space {
   ElementType row_type;
 };
 
+/// The most queries in a scan: a multiple of every panel, and about what a first-level cache holds.
+inline constexpr std::int64_t largest_group = 200;
+
 /// Some packed queries and a run of packed tiles, to be compared each with each.
 struct Scan {
   std::int64_t dimension;
@@ -39,10 +42,10 @@ struct Scan {
   float doubt;               ///< the share of the error that a lower end allows for; at 1 it is certain
 };
 
-/// Where a scan puts its candidates. The arrays have an entry for each of its queries.
+/// Where a scan puts its candidates.
 struct Listing {
-  Shortlist* lists;
-  Relaxed<float>* thresholds;
+  Shortlist* lists;  ///< one for each query
+
   std::int64_t first_row;  ///< of the first tile
   std::int64_t rows;       ///< of the index; the last tile is padded beyond them
   bool follows_best;       ///< a threshold rises to the best lower end seen

@@ -9,11 +9,20 @@
 // the Cauchy-Schwarz inequality: scales are chosen so that the codes that meet in one sum have a length of at
 // most 181 on either side. That costs about one bit of precision.
 
+struct TileTerms {
+  float scale[tile_rows];
+  float bias[tile_rows];
+  float length[tile_rows];
+  float lost[tile_rows];
+};
+
 class Products {
  public:
+  using Sum = std::int32_t;
+
   explicit Products(std::int64_t dimension)
-      : words_(divide_up<std::int64_t>(dimension, 4)),
-        length_(widened_length(dimension)),
+      : length_(widened_length(dimension)),
+        words_(length_ / 4),
         segments_(has_narrow_sums ? divide_up(words_, longest_segment(dimension)) : 1),
         segment_words_(round_up<std::int64_t>(divide_up(words_, segments_), 2)),
         query_bytes_(round_up<std::size_t>(sizeof(QueryTerms) + 4 * segments_ + length_, 8)) {}
@@ -83,49 +92,84 @@ class Products {
   }
 
   template <int height>
-  HWY_INLINE void uppers(const std::byte* tile, const std::byte* queries, TileFloats (&out)[height]) const {
-    Words totals[height][tile_vectors];
+  HWY_INLINE void sum_panel(const std::byte* tile, const std::byte* queries, Sum* out) const {
     const auto* rows = reinterpret_cast<const std::int32_t*>(tile + sizeof(TileTerms));
     const std::byte* segment = queries + sizeof(QueryTerms);
-    add_segment<height, true>(rows, segment, std::min(segment_words_, words_), totals);
+    sum_segment<height, true>(rows, segment, std::min(segment_words_, words_), out);
     if constexpr (has_narrow_sums) {
       for (std::int64_t first = segment_words_; first < words_; first += segment_words_) {
         segment += 4 * (1 + segment_words_);
-        add_segment<height, false>(rows + first * tile_rows, segment,
-                                   std::min(segment_words_, words_ - first), totals);
-      }
-    }
-
-    const auto& terms = *reinterpret_cast<const TileTerms*>(tile);
-#pragma GCC unroll 8
-    for (int i = 0; i < height; ++i) {
-      const std::byte* query = queries + i * query_bytes_;
-      const Floats weight = hn::Set(f32, reinterpret_cast<const QueryTerms*>(query)->weight);
-      for (int vector = 0; vector < tile_vectors; ++vector) {
-        const Floats rest = hn::MulAdd(weight, load(terms.bias, vector), error(tile, query, vector));
-        out[i][vector] = hn::MulAdd(load(terms.scale, vector), hn::ConvertTo(f32, totals[i][vector]), rest);
+        sum_segment<height, false>(rows + first * tile_rows, segment,
+                                   std::min(segment_words_, words_ - first), out);
       }
     }
   }
 
-  /// `score_error`, whose term in the bias was folded into the others when they were packed.
-  static HWY_INLINE Floats error(const std::byte* tile, const std::byte* query, int vector,
-                                 Floats /*upper*/ = hn::Zero(f32)) {
+  static HWY_INLINE Ends ends(const std::byte* tile, const std::byte* query, const Sum* sums, int first) {
     const auto& rows = *reinterpret_cast<const TileTerms*>(tile);
     const auto& terms = *reinterpret_cast<const QueryTerms*>(query);
-    return hn::MulAdd(
-        hn::Set(f32, terms.per_length), load(rows.length, vector),
-        hn::MulAdd(hn::Set(f32, terms.per_lost), load(rows.lost, vector), hn::Set(f32, terms.fixed)));
+    const Floats error =
+        error_of(hn::Set(f32, terms.per_length), hn::Load(f32, rows.length + first),
+                 hn::Set(f32, terms.per_lost), hn::Load(f32, rows.lost + first), hn::Set(f32, terms.fixed));
+    const Floats rest = hn::MulAdd(hn::Set(f32, terms.weight), hn::Load(f32, rows.bias + first), error);
+    const Floats sum = hn::ConvertTo(f32, hn::Load(i32, sums + first));
+    return {hn::MulAdd(hn::Load(f32, rows.scale + first), sum, rest), error};
   }
 
- private:
-  struct TileTerms {
-    float scale[tile_rows];
-    float bias[tile_rows];
-    float length[tile_rows];
-    float lost[tile_rows];
+  /// Takes the largest error in a tile off the thresholds, which leaves two operations for each row.
+  class Sieve {
+   public:
+    Sieve(const Products& products, const Scan& scan)
+        : count_(round_up<std::int64_t>(scan.query_count, float_lanes)) {
+      for (std::int64_t query = 0; query < count_; ++query) {
+        const std::byte* packed =
+            scan.queries + std::min(query, scan.query_count - 1) * products.query_bytes();
+        const auto& terms = *reinterpret_cast<const QueryTerms*>(packed);
+        weights_[query] = terms.weight;
+        per_length_[query] = terms.per_length;
+        per_lost_[query] = terms.per_lost;
+        fixed_[query] = terms.fixed;
+      }
+    }
+
+    HWY_INLINE void start_tile(const std::byte* tile, const float* thresholds) {
+      const auto& rows = *reinterpret_cast<const TileTerms*>(tile);
+      const Floats length = largest(rows.length);
+      const Floats lost = largest(rows.lost);
+      for (std::int64_t i = 0; i < count_; i += float_lanes) {
+        const Floats error = error_of(hn::LoadU(f32, per_length_ + i), length, hn::LoadU(f32, per_lost_ + i),
+                                      lost, hn::LoadU(f32, fixed_ + i));
+        hn::StoreU(hn::Sub(hn::LoadU(f32, thresholds + i), error), f32, cuts_ + i);
+      }
+    }
+
+    [[nodiscard]] HWY_INLINE bool drops_all(const std::byte* tile, std::int64_t query,
+                                            const Sum* sums) const {
+      const auto& rows = *reinterpret_cast<const TileTerms*>(tile);
+      const auto margin = [&](int first) HWY_ATTR {
+        const Floats needed = hn::NegMulAdd(hn::Set(f32, weights_[query]), hn::Load(f32, rows.bias + first),
+                                            hn::Set(f32, cuts_[query]));
+        const Floats sum = hn::ConvertTo(f32, hn::Load(i32, sums + first));
+        return hn::BitCast(i32, hn::MulSub(hn::Load(f32, rows.scale + first), sum, needed));
+      };
+      const Words signs = hn::And(margin(0), margin(float_lanes));
+      return hn::AllTrue(f32, hn::RebindMask(f32, hn::Lt(signs, hn::Zero(i32))));
+    }
+
+   private:
+    static HWY_INLINE Floats largest(const float* terms) {
+      return hn::MaxOfLanes(f32, hn::Max(hn::Load(f32, terms), hn::Load(f32, terms + float_lanes)));
+    }
+
+    std::int64_t count_;
+    GroupFloats weights_;
+    GroupFloats per_length_;
+    GroupFloats per_lost_;
+    GroupFloats fixed_;
+    GroupFloats cuts_;
   };
 
+ private:
   struct Centred {
     double squares;
     double peak;  ///< what may become the code 127
@@ -134,8 +178,10 @@ class Products {
   /// In words. Shorter segments allow finer codes, which matter more as the dimension grows.
   static std::int64_t longest_segment(std::int64_t dimension) { return dimension <= 256 ? 32 : 16; }
 
-  static HWY_INLINE Floats load(const float* terms, int vector) {
-    return hn::Load(f32, terms + vector * float_lanes);
+  /// `score_error`, whose term in the bias was folded into the others when they were packed.
+  static HWY_INLINE Floats error_of(Floats per_length, Floats length, Floats per_lost, Floats lost,
+                                    Floats fixed) {
+    return hn::MulAdd(per_length, length, hn::MulAdd(per_lost, lost, fixed));
   }
 
   static HWY_INLINE std::int32_t word_at(const void* codes) {
@@ -188,34 +234,39 @@ class Products {
   }
 
   template <int height, bool is_first>
-  HWY_INLINE void add_segment(const std::int32_t* rows, const std::byte* segment, std::int64_t words,
-                              Words (&totals)[height][tile_vectors]) const {
+  HWY_INLINE void sum_segment(const std::int32_t* rows, const std::byte* segment, std::int64_t words,
+                              Sum* out) const {
     Words sums[height][tile_vectors];
 #pragma GCC unroll 8
     for (int i = 0; i < height; ++i)
       sums[i][0] = sums[i][1] = hn::Set(i32, word_at(segment + i * query_bytes_));
-    for (const std::int32_t* end = rows + words * tile_rows; rows != end; rows += tile_rows) {
-      segment += 4;
-      const Words left = hn::Load(i32, rows);
-      const Words right = hn::Load(i32, rows + float_lanes);
-#pragma GCC unroll 8
-      for (int i = 0; i < height; ++i) {
-        const Words query = hn::Set(i32, word_at(segment + i * query_bytes_));
-        sums[i][0] = add_products(sums[i][0], left, query);
-        sums[i][1] = add_products(sums[i][1], right, query);
-      }
+    if constexpr (!is_first) {  // long queries come from the second-level cache
+      for (int i = 0; i < height; ++i) __builtin_prefetch(segment + (height + i) * query_bytes_);
     }
+    const std::int32_t* end = rows + words * tile_rows;
+    do {
+#pragma GCC unroll 2
+      for (int word = 0; word < 2; ++word, rows += tile_rows) {
+        segment += 4;
+        const Words left = hn::Load(i32, rows);
+        const Words right = hn::Load(i32, rows + float_lanes);
+#pragma GCC unroll 8
+        for (int i = 0; i < height; ++i) {
+          add_products(left, right, hn::Set(i32, word_at(segment + i * query_bytes_)), sums[i]);
+        }
+      }
+    } while (rows != end);
 #pragma GCC unroll 8
     for (int i = 0; i < height; ++i) {
-      for (int vector = 0; vector < tile_vectors; ++vector) {
+      for (int vector = 0; vector < tile_vectors; ++vector, out += float_lanes) {
         const Words total = total_of(sums[i][vector]);
-        totals[i][vector] = is_first ? total : hn::Add(totals[i][vector], total);
+        hn::Store(is_first ? total : hn::Add(total, hn::Load(i32, out)), i32, out);
       }
     }
   }
 
-  std::int64_t words_;
   std::int64_t length_;
+  std::int64_t words_;  ///< even, like those of every segment
   std::int64_t segments_;
   std::int64_t segment_words_;
   std::size_t query_bytes_;

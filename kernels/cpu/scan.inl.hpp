@@ -9,16 +9,27 @@ constexpr FloatTag f32;
 constexpr int float_lanes = hn::MaxLanes(f32);
 constexpr int tile_vectors = 2;
 constexpr int tile_rows = tile_vectors * float_lanes;
-constexpr int panel_queries = HWY_TARGET == HWY_AVX3_DL ? 8 : 6;
+constexpr int panel_queries =
+    HWY_TARGET == HWY_AVX3_DL ? 8 : 5;  // with six, GCC runs out of registers on AVX2
 constexpr std::size_t cache_line = 64;
 
-/// One value for each row of a tile.
-using TileFloats = Floats[tile_vectors];
+/// The queries whose sums are taken before the epilogue looks at them; a multiple of the panel.
+constexpr std::int64_t sheet_queries = 40;
+
+/// A value for each query of a scan, in whole vectors.
+using GroupFloats = float[round_up<std::int64_t>(largest_group, float_lanes)];
+
+/// For a vector of rows: their upper ends, and how far those are above the estimates.
+struct Ends {
+  Floats upper;
+  Floats error;
+};
 
 /// `Arithmetic` is made from the dimension. It has the sizes and the packing of a Screen, and
 ///
-///     uppers<height>(tile, queries, out)   the upper ends for a panel
-///     error(tile, query, vector, upper)    how far an upper end is above the estimate
+///     sum_panel<height>(tile, queries, out)   writes a Sum for each query and row
+///     ends(tile, query, sums, first)          turns a vector of those into Ends
+///     Sieve                                   a quick test that no row of a tile can pass a threshold
 template <class Arithmetic>
 class TiledScreen final : public Screen {
  public:
@@ -41,114 +52,124 @@ class TiledScreen final : public Screen {
   }
 
   void sample(const Scan& scan, float* best, std::int64_t stride) const override {
-    run(scan, Sampler{best, stride});
+    const Arithmetic arithmetic(scan.dimension);
+    run(scan, arithmetic, [&](const Sheet& sheet) HWY_ATTR {
+      for (std::int64_t query = sheet.first; query < sheet.end; ++query) {
+        const auto [left, right] = ends(sheet, scan.queries + query * arithmetic.query_bytes(), query);
+        best[query * stride] = std::max(best[query * stride], best_lower(left, right, scan.doubt));
+      }
+    });
   }
 
-  void list(const Scan& scan, const Listing& listing) const override { run(scan, Lister{listing}); }
-
- private:
-  /// Where the main loop has got to.
-  struct Cursor {
-    const Scan& scan;
-    Arithmetic arithmetic;
-    const std::byte* tile;
-    std::int64_t tile_index;
-
-    [[nodiscard]] HWY_INLINE const std::byte* packed(std::int64_t query) const {
-      return scan.queries + query * arithmetic.query_bytes();
+  void list(const Scan& scan, const Listing& listing) const override {
+    const Arithmetic arithmetic(scan.dimension);
+    typename Arithmetic::Sieve sieve(arithmetic, scan);
+    GroupFloats thresholds = {};  // as last seen; another thread may have raised a list's since
+    for (std::int64_t query = 0; query < scan.query_count; ++query) {
+      const std::lock_guard lock(listing.lists[query].lock);
+      thresholds[query] = listing.lists[query].threshold;
     }
-
-    [[nodiscard]] HWY_INLINE float best_lower(std::int64_t query, const TileFloats& uppers) const {
-      const Floats width = hn::Set(f32, 1 + scan.doubt);
-      Floats best = hn::Set(f32, -HUGE_VALF);
-      for (int vector = 0; vector < tile_vectors; ++vector) {
-        const Floats error = arithmetic.error(tile, packed(query), vector, uppers[vector]);
-        const Floats lower = hn::NegMulAdd(width, error, uppers[vector]);
-        best = hn::IfThenElse(hn::Gt(lower, best), lower, best);  // an infinite error makes it NaN
-      }
-      return max_of(f32, best);
-    }
-  };
-
-  struct Sampler {
-    float* best;
-    std::int64_t stride;
-
-    template <int height>
-    HWY_INLINE void take(const Cursor& at, std::int64_t first, const TileFloats (&uppers)[height]) const {
-      for (int i = 0; i < height; ++i) {
-        float& entry = best[(first + i) * stride];
-        entry = std::max(entry, at.best_lower(first + i, uppers[i]));
-      }
-    }
-  };
-
-  struct Lister {
-    Listing listing;
-
-    template <int height>
-    HWY_INLINE void take(const Cursor& at, std::int64_t first, const TileFloats (&uppers)[height]) const {
-      unsigned passing = 0;
-#pragma GCC unroll 8
-      for (int i = 0; i < height; ++i) {
-        const Floats threshold = hn::Set(f32, listing.thresholds[first + i].get());
-        passing |= (hn::AllFalse(f32, hn::Gt(hn::Max(uppers[i][0], uppers[i][1]), threshold)) ? 0U : 1U) << i;
-      }
-      for (; HWY_UNLIKELY(passing != 0); passing &= passing - 1) {
-        const int i = std::countr_zero(passing);
-        admit(at, first + i, uppers[i]);
-      }
-    }
-
-    HWY_NOINLINE void admit(const Cursor& at, std::int64_t query, const TileFloats& uppers) const {
-      Shortlist& list = listing.lists[query];
-      Relaxed<float>& threshold = listing.thresholds[query];
-      const std::lock_guard lock(list.lock);
-      if (listing.follows_best) threshold.set(std::max(threshold.get(), at.best_lower(query, uppers)));
-      float values[tile_rows];
+    run(scan, arithmetic, [&](const Sheet& sheet) HWY_ATTR {
+      if (sheet.first == 0) sieve.start_tile(sheet.tile, thresholds);
+      // Without branches, which could not be predicted.
       std::uint64_t passing = 0;
-      for (int vector = 0; vector < tile_vectors; ++vector) {
-        hn::StoreU(uppers[vector], f32, values + vector * float_lanes);
-        std::uint8_t bits[8] = {};
-        hn::StoreMaskBits(f32, hn::Gt(uppers[vector], hn::Set(f32, threshold.get())), bits);
-        passing |= (bits[0] | std::uint64_t{bits[1]} << 8U) << (vector * float_lanes);
+      for (std::int64_t query = sheet.end - 1; query >= sheet.first; --query) {
+        passing += passing + !sieve.drops_all(sheet.tile, query, sheet.sums_of(query));
       }
       for (; passing != 0; passing &= passing - 1) {
-        const int place = std::countr_zero(passing);
-        const std::int64_t row = listing.first_row + at.tile_index * tile_rows + place;
-        if (row < listing.rows) list.add({values[place], static_cast<std::int32_t>(row)}, threshold);
+        const std::int64_t query = sheet.first + std::countr_zero(passing);
+        const auto [left, right] = ends(sheet, scan.queries + query * arithmetic.query_bytes(), query);
+        Shortlist& list = listing.lists[query];
+        const std::lock_guard lock(list.lock);
+        if (listing.follows_best) list.raise(best_lower(left, right, scan.doubt));
+        admit(left.upper, right.upper, listing.first_row + sheet.tile_index * tile_rows, listing.rows, list);
+        thresholds[query] = list.threshold;
       }
+    });
+  }
+
+ private:
+  using Sum = typename Arithmetic::Sum;
+
+  /// The sums of one tile with the queries from `first` to `end`.
+  struct Sheet {
+    const std::byte* tile;
+    std::int64_t tile_index;
+    std::int64_t first;
+    std::int64_t end;
+    const Sum* sums;
+
+    [[nodiscard]] HWY_INLINE const Sum* sums_of(std::int64_t query) const {
+      return sums + (query - first) * tile_rows;
     }
   };
 
-  template <int height, class Epilogue>
-  static HWY_INLINE void run_panel(const Cursor& at, std::int64_t first, const Epilogue& epilogue) {
-    TileFloats uppers[height];
-    at.arithmetic.template uppers<height>(at.tile, at.packed(first), uppers);
-    epilogue.template take<height>(at, first, uppers);
+  static HWY_INLINE std::array<Ends, tile_vectors> ends(const Sheet& sheet, const std::byte* packed,
+                                                        std::int64_t query) {
+    return {Arithmetic::ends(sheet.tile, packed, sheet.sums_of(query), 0),
+            Arithmetic::ends(sheet.tile, packed, sheet.sums_of(query), float_lanes)};
+  }
+
+  static HWY_INLINE float best_lower(Ends left, Ends right, float doubt) {
+    Floats best = hn::Set(f32, -HUGE_VALF);
+    for (const Ends& ends : {left, right}) {
+      const Floats lower = hn::NegMulAdd(hn::Set(f32, 1 + doubt), ends.error, ends.upper);
+      best = hn::IfThenElse(hn::Gt(lower, best), lower, best);  // an infinite error makes it NaN
+    }
+    return max_of(f32, best);
+  }
+
+  static HWY_INLINE void admit(Floats left, Floats right, std::int64_t first_row, std::int64_t rows,
+                               Shortlist& list) {
+    const auto passing = [&](Floats uppers) HWY_ATTR {
+      std::uint8_t bits[8] = {};
+      hn::StoreMaskBits(f32, hn::Gt(uppers, hn::Set(f32, list.threshold)), bits);
+      return bits[0] | std::uint32_t{bits[1]} << 8U;
+    };
+    float uppers[tile_rows];
+    hn::StoreU(left, f32, uppers);
+    hn::StoreU(right, f32, uppers + float_lanes);
+    for (std::uint32_t places = passing(left) | passing(right) << float_lanes; places != 0;
+         places &= places - 1) {
+      const int place = std::countr_zero(places);
+      if (first_row + place < rows) list.add({uppers[place], static_cast<std::int32_t>(first_row + place)});
+    }
+  }
+
+  /// Apart from the epilogues, so that the compiler gives it every register.
+  template <int height = panel_queries>
+  static HWY_NOINLINE void sum_sheet(const Arithmetic& shared, const std::byte* tile,
+                                     const std::byte* queries, std::int64_t count, Sum* sums) {
+    const Arithmetic arithmetic = shared;  // a copy that the stores cannot change
+    for (; count >= height; count -= height) {
+      arithmetic.template sum_panel<height>(tile, queries, sums);
+      queries += height * arithmetic.query_bytes();
+      sums += height * tile_rows;
+    }
+    if constexpr (height > 1) {
+      if (count > 0) sum_sheet<height / 2>(shared, tile, queries, count, sums);
+    }
   }
 
   template <class Epilogue>
-  static void run(const Scan& scan, const Epilogue& epilogue) {
-    Cursor at{scan, Arithmetic(scan.dimension), scan.tiles, 0};
-    const std::size_t tile_bytes = at.arithmetic.tile_bytes();
-    const std::int64_t panels = scan.query_count / panel_queries;
-    // Each panel fetches its share of the next tile, so that memory is read at an even pace.
-    const std::size_t share = round_up(divide_up<std::size_t>(tile_bytes, panels + 1), cache_line);
-    for (; at.tile_index < scan.tile_count; ++at.tile_index) {
-      at.tile = scan.tiles + at.tile_index * scan.tile_stride * tile_bytes;
-      const std::byte* next =
-          at.tile + (at.tile_index + 1 < scan.tile_count ? scan.tile_stride * tile_bytes : 0);
+  static HWY_INLINE void run(const Scan& scan, const Arithmetic& arithmetic, const Epilogue& epilogue) {
+    const std::size_t tile_bytes = arithmetic.tile_bytes();
+    // Each sheet fetches its share of the next tile, so that memory is read at an even pace.
+    const std::size_t share =
+        round_up(divide_up<std::size_t>(tile_bytes, divide_up(scan.query_count, sheet_queries)), cache_line);
+    HWY_ALIGN Sum sums[sheet_queries * tile_rows];
+    for (std::int64_t index = 0; index < scan.tile_count; ++index) {
+      const std::byte* tile = scan.tiles + index * scan.tile_stride * tile_bytes;
+      const std::byte* next = tile + (index + 1 < scan.tile_count ? scan.tile_stride * tile_bytes : 0);
       std::size_t fetched = 0;
-      for (std::int64_t panel = 0; panel <= panels; ++panel) {
+      for (std::int64_t first = 0; first < scan.query_count; first += sheet_queries) {
         for (const std::size_t end = std::min(fetched + share, tile_bytes); fetched < end;
              fetched += cache_line) {
           __builtin_prefetch(next + fetched, 0, 2);
         }
-        if (panel < panels) run_panel<panel_queries>(at, panel * panel_queries, epilogue);
-      }
-      for (std::int64_t query = panels * panel_queries; query < scan.query_count; ++query) {
-        run_panel<1>(at, query, epilogue);
+        const std::int64_t end = std::min(first + sheet_queries, scan.query_count);
+        sum_sheet(arithmetic, tile, scan.queries + first * arithmetic.query_bytes(), end - first, sums);
+        epilogue(Sheet{tile, index, first, end, sums});
       }
     }
   }

@@ -23,17 +23,6 @@ class SpinLock {
   std::atomic<bool> held_ = false;
 };
 
-/// A value that one thread changes under a lock while others read it without. A stale one only costs time.
-template <class T>
-class Relaxed {
- public:
-  [[nodiscard]] T get() const { return value_.load(std::memory_order_relaxed); }
-  void set(T value) { value_.store(value, std::memory_order_relaxed); }
-
- private:
-  std::atomic<T> value_;
-};
-
 struct HigherUpper {
   bool operator()(const Candidate& left, const Candidate& right) const { return left.upper > right.upper; }
 };
@@ -43,19 +32,22 @@ struct HigherUpper {
 struct alignas(64) Shortlist {
   Candidate* candidates;
   std::int64_t capacity;
+  float threshold;
   std::int64_t size = 0;
   SpinLock lock = {};
 
-  void add(Candidate candidate, Relaxed<float>& threshold) {
-    if (size == capacity) halve(threshold);
+  void raise(float least) { threshold = std::max(threshold, least); }
+
+  void add(Candidate candidate) {
+    if (size == capacity) halve();
     candidates[size++] = candidate;
   }
 
  private:
-  [[gnu::noinline]] void halve(Relaxed<float>& threshold) {
+  [[gnu::noinline]] void halve() {
     size = capacity / 2;
     std::nth_element(candidates, candidates + size, candidates + capacity, HigherUpper());
-    threshold.set(std::max(threshold.get(), candidates[size].upper));
+    raise(candidates[size].upper);
   }
 };
 
