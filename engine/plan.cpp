@@ -142,7 +142,7 @@ std::vector<Pass> plan_passes(const IndexShape& index, std::int64_t queries, std
     } else {
       if (is_first && suits_nearest(index, queries, k) && (on_cpu || precision != Precision::int8)) {
         passes.push_back(
-            {index.route, precision, Method::nearest, {}, std::min<std::int64_t>(index.rows, 32)});
+            {index.route, precision, Method::nearest, {}, std::min<std::int64_t>(index.rows, on_cpu ? 512 : 32)});
       } else if (is_first) {
         passes.push_back(top_k_pass(index, precision, k, true));
       }
@@ -160,10 +160,10 @@ std::vector<Pass> plan_passes(const IndexShape& index, std::int64_t queries, std
 
 std::int64_t longest_slice(const IndexShape& index, const Pass& pass, int threads) {
   const bool on_cpu = index.route == Route::highway;
-  const double screened = on_cpu ? 2e10 * threads : 5e13;  // products in about a quarter of a second
+  const double screened = on_cpu ? 4e10 * threads : 5e13;  // products in about a quarter of a second
   const double products = pass.precision >= Precision::float32 ? screened / 16 : screened;
   const double each = static_cast<double>(index.rows + 1) * static_cast<double>(index.dimension + 16);
-  return std::max<std::int64_t>(on_cpu ? 64 : 1024, static_cast<std::int64_t>(products / each));
+  return std::max<std::int64_t>(on_cpu ? (pass.precision == Precision::int8 ? 200 : 64) : 1024, static_cast<std::int64_t>(products / each));
 }
 
 std::string describe(const Pass& pass) {
