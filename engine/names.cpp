@@ -79,8 +79,9 @@ Device parse_device(std::string_view name) {
 std::size_t parse_bytes(std::string_view text) {
   constexpr std::array prefixes = {"", "k", "m", "g", "t"};
   double number = -1;
-  const char* end = text.data() + text.size();
-  std::string unit = lower_case({std::from_chars(text.data(), end, number).ptr, end});
+  const char* first = text.data();
+  const char* end = first + text.size();
+  std::string unit = lower_case({std::from_chars(first, end, number).ptr, end});
   std::erase(unit, ' ');
   for (std::size_t power = 0; power < prefixes.size(); ++power) {
     const std::string prefix = prefixes.at(power);
