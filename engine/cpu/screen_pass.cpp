@@ -25,6 +25,11 @@ float doubt(const Pass& pass, std::int64_t dimension) {
   return std::min(1.0F, 3 / std::sqrt(static_cast<float>(dimension)));
 }
 
+/// Enough for the bins that the plan asks for, and in a large sample for each worker to have one.
+std::int64_t runs_of(const Sample& sample, std::int64_t tiles, std::int64_t tile_rows, std::int64_t workers) {
+  return std::min(tiles, std::max(divide_up(sample.bins, tile_rows), std::min(workers, tiles / 16)));
+}
+
 void prefetch(const Vectors& vectors, std::int64_t row) {
   const auto* bytes = static_cast<const char*>(vectors.slice(row, 1).data);
   const std::size_t size = std::min<std::size_t>(row_bytes(vectors), 1024);
@@ -42,9 +47,11 @@ ScreenPass::ScreenPass(Batch& batch, const Pass& pass, ThreadPool& threads, Exte
       kept_tiles_(rows_.tiles(pass.precision)),
       tile_bytes_(screen_.tile_bytes(rows_.vectors().dimension)),
       query_bytes_(screen_.query_bytes(rows_.vectors().dimension)),
-      sampled_tiles_(divide_up(rows_.tile_count(), pass.sample.stride)),
-      bin_tiles_(std::max<std::int64_t>(1, sampled_tiles_ / std::max<std::int64_t>(1, pass.sample.bins))),
-      bins_(pass.sample.rank == 0 ? 0 : divide_up(sampled_tiles_, bin_tiles_)),
+      // Whole tiles alone: the padding of the last would count one row many times.
+      sampled_tiles_(
+          pass.sample.rank == 0 ? 0 : rows_.vectors().rows / rows_.kernels().tile_rows / pass.sample.stride),
+      sampled_runs_(runs_of(pass.sample, sampled_tiles_, rows_.kernels().tile_rows, extent.workers)),
+      bins_(sampled_runs_ * rows_.kernels().tile_rows),
       packed_(carver.take<std::byte>(extent.queries * query_bytes_)),
       scales_(carver.take<kernels::ScoreScale>(extent.queries)),
 
@@ -101,11 +108,12 @@ void ScreenPass::scan(Range queries, Range tiles, std::int64_t stride, int worke
 void ScreenPass::threshold() {
   const std::int64_t rank = pass_.sample.rank;
   if (bins_ == 0 || bins_ < rank) return;
-  cross(bins_, bin_tiles_, [&](Range queries, Range bins, int worker) {
-    for (std::int64_t bin = bins.first; bin < bins.end; ++bin) {
-      const Range tiles{bin * bin_tiles_, std::min(sampled_tiles_, (bin + 1) * bin_tiles_)};
+  cross(sampled_runs_, sampled_tiles_ / sampled_runs_, [&](Range queries, Range runs, int worker) {
+    for (std::int64_t run = runs.first; run < runs.end; ++run) {
+      const Range tiles{sampled_tiles_ * run / sampled_runs_, sampled_tiles_ * (run + 1) / sampled_runs_};
+      float* bins = bin_scores_[queries.first] + run * rows_.kernels().tile_rows;
       scan(queries, tiles, pass_.sample.stride, worker, [&](const Scan& scan, std::int64_t /*first_tile*/) {
-        screen_.sample(scan, bin_scores_[queries.first] + bin, bin_scores_.stride());
+        screen_.sample(scan, bins, bin_scores_.stride());
       });
     }
   });

@@ -36,8 +36,9 @@ class ScreenPass {
   std::size_t tile_bytes_;
   std::size_t query_bytes_;
   std::int64_t sampled_tiles_;
-  std::int64_t bin_tiles_;
-  std::int64_t bins_;  ///< 0 if there is no sample
+  std::int64_t
+      sampled_runs_;  ///< the sample is cut into runs of tiles, each with a bin for each place in a tile
+  std::int64_t bins_;
 
   // For each query.
   std::byte* packed_;

@@ -64,7 +64,7 @@ class Screen {
   virtual ScoreScale pack_query(const Space& space, double* values, ElementType type,
                                 std::byte* query) const = 0;
 
-  /// Raises `best[query * stride]` to the highest lower end of any row.
+  /// Raises `best[query * stride + place]` to the highest lower end of the rows at that place of a tile.
   virtual void sample(const Scan& scan, float* best, std::int64_t stride) const = 0;
 
   /// Adds to each query's list the rows whose upper end is above its threshold. Threads may share lists.

@@ -56,7 +56,9 @@ class TiledScreen final : public Screen {
     run(scan, arithmetic, [&](const Sheet& sheet) HWY_ATTR {
       for (std::int64_t query = sheet.first; query < sheet.end; ++query) {
         const auto [left, right] = ends(sheet, scan.queries + query * arithmetic.query_bytes(), query);
-        best[query * stride] = std::max(best[query * stride], best_lower(left, right, scan.doubt));
+        float* bins = best + query * stride;
+        hn::StoreU(raised(hn::LoadU(f32, bins), left, scan.doubt), f32, bins);
+        hn::StoreU(raised(hn::LoadU(f32, bins + float_lanes), right, scan.doubt), f32, bins + float_lanes);
       }
     });
   }
@@ -81,7 +83,10 @@ class TiledScreen final : public Screen {
         const auto [left, right] = ends(sheet, scan.queries + query * arithmetic.query_bytes(), query);
         Shortlist& list = listing.lists[query];
         const std::lock_guard lock(list.lock);
-        if (listing.follows_best) list.raise(best_lower(left, right, scan.doubt));
+        if (listing.follows_best) {
+          list.threshold =
+              max_of(f32, raised(raised(hn::Set(f32, list.threshold), left, scan.doubt), right, scan.doubt));
+        }
         admit(left.upper, right.upper, listing.first_row + sheet.tile_index * tile_rows, listing.rows, list);
         thresholds[query] = list.threshold;
       }
@@ -110,13 +115,10 @@ class TiledScreen final : public Screen {
             Arithmetic::ends(sheet.tile, packed, sheet.sums_of(query), float_lanes)};
   }
 
-  static HWY_INLINE float best_lower(Ends left, Ends right, float doubt) {
-    Floats best = hn::Set(f32, -HUGE_VALF);
-    for (const Ends& ends : {left, right}) {
-      const Floats lower = hn::NegMulAdd(hn::Set(f32, 1 + doubt), ends.error, ends.upper);
-      best = hn::IfThenElse(hn::Gt(lower, best), lower, best);  // an infinite error makes it NaN
-    }
-    return max_of(f32, best);
+  /// The higher of `best` and the lower ends, which an infinite error makes NaN.
+  static HWY_INLINE Floats raised(Floats best, Ends ends, float doubt) {
+    const Floats lower = hn::NegMulAdd(hn::Set(f32, 1 + doubt), ends.error, ends.upper);
+    return hn::IfThenElse(hn::Gt(lower, best), lower, best);
   }
 
   static HWY_INLINE void admit(Floats left, Floats right, std::int64_t first_row, std::int64_t rows,

@@ -51,8 +51,9 @@ double share_of_bound(Metric metric, const Values& row, const Values& query, Val
   Shortlist list{&candidate, 1, kernels::score_floor(scale, key)};
   screen.list(scan, {.lists = &list, .first_row = 0, .rows = 1, .follows_best = false});
   EXPECT_EQ(list.size, 1) << "the screen dropped a row at its own score";
-  float lower = -HUGE_VALF;
-  screen.sample(scan, &lower, 1);
+  std::vector<float> lowers(kernels.tile_rows, -HUGE_VALF);
+  screen.sample(scan, lowers.data(), 0);
+  const double lower = lowers[0];
   const double upper = candidate.upper;
   return (2 * (scale.offset - key) / scale.span - upper - lower) / (upper - lower);
 }
