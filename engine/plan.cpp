@@ -49,8 +49,7 @@ Precision first_precision(const IndexShape& index, std::int64_t queries, std::in
 }
 
 /// The least rank such that a sample of one row in `stride` seldom holds that many of the k - 1 nearest.
-std::int64_t guessed_rank(std::int64_t k, std::int64_t stride) {
-  constexpr double seldom = 1e-5;
+std::int64_t guessed_rank(std::int64_t k, std::int64_t stride, double seldom = 1e-5) {
   const double share = 1.0 / static_cast<double>(stride);
   const auto trials = static_cast<double>(k);
   const double mean = trials * share;
@@ -66,7 +65,25 @@ std::int64_t guessed_rank(std::int64_t k, std::int64_t stride) {
   return held + 1;
 }
 
+/// On the CPU any row can be a group of its own, a full list keeps its better half, and a wrong guess costs
+/// only its own query another pass.
+Pass cpu_top_k_pass(const IndexShape& index, Precision precision, std::int64_t k, bool guess) {
+  const double products = static_cast<double>(index.rows) * static_cast<double>(index.dimension + 16);
+  std::int64_t stride = std::clamp<std::int64_t>(std::lround(std::sqrt(products) / 160), 3, 128);
+  if (!guess) stride = std::min(stride, std::max<std::int64_t>(3, 512 / k));
+  const std::int64_t rank = guess ? guessed_rank(k, stride, 1e-3) : k;
+  const std::int64_t sampled = index.rows / stride;
+
+  Pass pass{.route = index.route, .precision = precision, .method = Method::top_k, .capacity = index.rows};
+  if (2 * rank <= sampled) {
+    pass.sample = {stride, rank, std::min(sampled, 3 * rank), rank == k};
+    pass.capacity = std::min(index.rows, 4 * rank * stride + (guess ? 2048 : 8192));
+  }
+  return pass;
+}
+
 Pass top_k_pass(const IndexShape& index, Precision precision, std::int64_t k, bool guess) {
+  if (index.route == Route::highway) return cpu_top_k_pass(index, precision, k, guess);
   // A thinner sample is quicker to take and lets more candidates through, about rank * stride of them.
   const auto balanced = static_cast<std::int64_t>(std::sqrt(static_cast<double>(index.rows)) / 32);
   std::int64_t stride = std::clamp<std::int64_t>(balanced, 1, 128);
@@ -142,7 +159,12 @@ std::vector<Pass> plan_passes(const IndexShape& index, std::int64_t queries, std
     } else {
       if (is_first && suits_nearest(index, queries, k) && (on_cpu || precision != Precision::int8)) {
         passes.push_back(
-            {index.route, precision, Method::nearest, {}, std::min<std::int64_t>(index.rows, on_cpu ? 512 : 32)});
+            {index.route,
+             precision,
+             Method::nearest,
+             {},
+             std::min<std::int64_t>(index.rows,
+                                    on_cpu ? std::clamp<std::int64_t>(index.rows / 256, 512, 4096) : 32)});
       } else if (is_first) {
         passes.push_back(top_k_pass(index, precision, k, true));
       }
@@ -163,7 +185,8 @@ std::int64_t longest_slice(const IndexShape& index, const Pass& pass, int thread
   const double screened = on_cpu ? 4e10 * threads : 5e13;  // products in about a quarter of a second
   const double products = pass.precision >= Precision::float32 ? screened / 16 : screened;
   const double each = static_cast<double>(index.rows + 1) * static_cast<double>(index.dimension + 16);
-  return std::max<std::int64_t>(on_cpu ? (pass.precision == Precision::int8 ? 200 : 64) : 1024, static_cast<std::int64_t>(products / each));
+  return std::max<std::int64_t>(on_cpu ? (pass.precision == Precision::int8 ? 200 : 64) : 1024,
+                                static_cast<std::int64_t>(products / each));
 }
 
 std::string describe(const Pass& pass) {
