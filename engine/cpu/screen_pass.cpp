@@ -183,7 +183,8 @@ void ScreenPass::verify_query(std::int64_t query, int worker) {
   Candidate* first = lists_[query].candidates;
   Candidate* end = first + lists_[query].size;
   float cut = threshold;
-  for (std::int64_t round = batch_.k + batch_.k / 4;; round = 4 * round + 12) {
+  const std::int64_t first_round = batch_.k + batch_.k / 4;
+  for (std::int64_t round = first_round;; round = 4 * round + 12) {
     end = std::remove_if(first, end, [&](const Candidate& candidate) { return candidate.upper <= cut; });
     if (first == end) break;
     Candidate* middle = first + std::min(round, end - first);
@@ -191,6 +192,8 @@ void ScreenPass::verify_query(std::int64_t query, int worker) {
     offer({first, middle});
     first = middle;
     cut = kernels::score_floor(scale, nearest.bar());
+    // The screen cannot tell these rows apart, and the rest would hardly lower the bar enough to prove it.
+    if (lists_[query].has_overflowed && round > first_round && cut < threshold) break;
   }
   open.bar = nearest.bar();
   if (kernels::is_proven(scale, open.bar, threshold)) batch_.settle(open, nearest);

@@ -19,6 +19,8 @@ constexpr std::int64_t slice_a_thread = 600;
 /// Few queries reach the later passes, so less scratch is asked for on their account.
 constexpr std::int64_t later_slice_a_thread = 48;
 
+constexpr std::int64_t least_to_make_tiles = 8;
+
 std::size_t open_list_bytes(std::int64_t queries) {
   Carver carver;
   carver.take<OpenQuery>(queries);
@@ -53,6 +55,10 @@ class CpuSearcher final : public Searcher {
   }
 
   std::int64_t start_pass(const Pass& pass) override {
+    // Making tiles takes longer than the exhaustive pass of a few queries.
+    const bool makes_tiles =
+        pass.method != Method::exhaustive && batch_.rows.tiles(pass.precision) == nullptr;
+    if (makes_tiles && std::ssize(open_) < least_to_make_tiles) return 0;
     const std::size_t room = scratch_.size() - open_list_bytes(capacity_);
     const std::size_t least = bytes_for(pass, {1, 1});
     if (least > room) return 0;

@@ -156,9 +156,11 @@ class TiledScreen final : public Screen {
   template <class Epilogue>
   static HWY_INLINE void run(const Scan& scan, const Arithmetic& arithmetic, const Epilogue& epilogue) {
     const std::size_t tile_bytes = arithmetic.tile_bytes();
-    // Each sheet fetches its share of the next tile, so that memory is read at an even pace.
-    const std::size_t share =
-        round_up(divide_up<std::size_t>(tile_bytes, divide_up(scan.query_count, sheet_queries)), cache_line);
+    // Each sheet fetches its share of the next tile, so that memory is read at an even pace. With few
+    // queries the hardware does that better.
+    const bool streams = scan.tile_stride == 1 && scan.query_count < panel_queries;
+    const std::size_t sheets = divide_up(scan.query_count, sheet_queries);
+    const std::size_t share = streams ? 0 : round_up(divide_up(tile_bytes, sheets), cache_line);
     HWY_ALIGN Sum sums[sheet_queries * tile_rows];
     for (std::int64_t index = 0; index < scan.tile_count; ++index) {
       const std::byte* tile = scan.tiles + index * scan.tile_stride * tile_bytes;
@@ -167,7 +169,7 @@ class TiledScreen final : public Screen {
       for (std::int64_t first = 0; first < scan.query_count; first += sheet_queries) {
         for (const std::size_t end = std::min(fetched + share, tile_bytes); fetched < end;
              fetched += cache_line) {
-          __builtin_prefetch(next + fetched, 0, 2);
+          __builtin_prefetch(next + fetched);
         }
         const std::int64_t end = std::min(first + sheet_queries, scan.query_count);
         sum_sheet(arithmetic, tile, scan.queries + first * arithmetic.query_bytes(), end - first, sums);

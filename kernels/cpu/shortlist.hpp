@@ -34,6 +34,7 @@ struct alignas(64) Shortlist {
   std::int64_t capacity;
   float threshold;
   std::int64_t size = 0;
+  bool has_overflowed = false;
   SpinLock lock = {};
 
   void raise(float least) { threshold = std::max(threshold, least); }
@@ -45,6 +46,7 @@ struct alignas(64) Shortlist {
 
  private:
   [[gnu::noinline]] void halve() {
+    has_overflowed = true;
     size = capacity / 2;
     std::nth_element(candidates, candidates + size, candidates + capacity, HigherUpper());
     raise(candidates[size].upper);
