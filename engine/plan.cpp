@@ -77,7 +77,9 @@ Pass cpu_top_k_pass(const IndexShape& index, Precision precision, std::int64_t k
   Pass pass{.route = index.route, .precision = precision, .method = Method::top_k, .capacity = index.rows};
   if (2 * rank <= sampled) {
     pass.sample = {stride, rank, std::min(sampled, 3 * rank), rank == k};
-    pass.capacity = std::min(index.rows, 4 * rank * stride + (guess ? 2048 : 8192));
+    // Verifying more than about one row in 32 takes longer than a pass in the next precision.
+    const std::int64_t spare = std::clamp<std::int64_t>(index.rows / 32, 512, guess ? 4096 : 16'384);
+    pass.capacity = std::min(index.rows, 4 * rank * stride + spare);
   }
   return pass;
 }
