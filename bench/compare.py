@@ -3,12 +3,15 @@
 
 Prints each row as it finishes, in milliseconds, and writes table.md, results.json and chart.png. The exit
 status is 1 if nearcode failed or gave a wrong answer. Needs PyTorch, Matplotlib and, to make `sift`, OpenCV.
+
+The suite `auto` times nearcode on each device and on the one it chooses, into auto.md and auto.json.
 """
 
 import argparse
 import importlib.metadata
 import importlib.util
 import json
+import os
 import sys
 from collections import Counter
 from pathlib import Path
@@ -16,7 +19,7 @@ from typing import Any
 
 import chart
 import nearcode
-from comparison import cases, table
+from comparison import cases, choice, table
 from comparison.settings import ENGINES, Settings
 from comparison.worker import measure_all
 
@@ -123,17 +126,21 @@ def main() -> int:
         settings = Settings(
             engines=_engines(arguments.engines),
             cache=arguments.cache,
-            threads=arguments.threads or nearcode.devices()[0].processors,
+            threads=arguments.threads or len(os.sched_getaffinity(0)),
             seconds=arguments.seconds,
             most_checked=arguments.check,
             route=arguments.route,
             precision=arguments.precision,
         )
-        results = _describe_run(chosen, settings)
+        automatic = [case for case in chosen if case.device == "auto"]
+        chosen = [case for case in chosen if case.device != "auto"]
+        results = _describe_run(chosen, settings) if chosen else {"rows": []}
+        choices = choice.run(automatic, settings, arguments.out) if automatic else []
     except ValueError as error:
         parser.error(str(error))
-    _run(chosen, settings, results, arguments.out, arguments.timeout)
-    verdicts = Counter(row["verdict"] for row in results["rows"])
+    if chosen:
+        _run(chosen, settings, results, arguments.out, arguments.timeout)
+    verdicts = Counter(row["verdict"] for row in choices + results["rows"])
     print(
         "\n" + ", ".join(f"{count} {verdict}" for verdict, count in verdicts.items()), "- see", arguments.out
     )

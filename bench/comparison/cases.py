@@ -124,6 +124,30 @@ def _sweep(name: str, device: str, slowness: float, most_values: float) -> Itera
         number += 1
 
 
+def _choice() -> Iterator[Case]:
+    """For choice.py. A cold row is the command from start to exit; a warm one is a call once CUDA is up."""
+    cold = [(10_000, 128, 100, 10), (M, 128, 1000, 10), (M, 128, 6000, 10), (M, 128, 24_000, 10)]
+    warm = [
+        (100, 16, 10, 1),
+        (1000, 128, 1, 10),
+        (1000, 128, 1000, 10),
+        (10_000, 128, 100, 10),
+        (4000, 128, 7000, 1),
+        (256, 128, 100_000, 1),
+        (16_384, 8, 100_000, 1),
+        (4096, 128, 500_000, 1),
+        (100_000, 128, 1, 10),
+        (100_000, 128, 1000, 100),
+        (100_000, 768, 100, 10),
+        (M, 128, 1, 10),
+        (M, 128, 100, 10),
+        (M, 128, 3000, 10),
+    ]
+    for start, shapes in [("cold", cold), ("warm", warm)]:  # cold first, while nothing holds the GPU open
+        for number, shape in enumerate(shapes):
+            yield Case(f"auto/{start}-{number:02}", "gauss", *shape, None, "auto", from_host=True)
+
+
 SUITES = {
     "exact": EXACT,
     "cpu": list(_on_cpu()),
@@ -131,6 +155,7 @@ SUITES = {
     "hard": list(_hard()),
     "sweep": list(_sweep("sweep", "cuda", 1, 2e9)),
     "sweep-cpu": list(_sweep("sweep-cpu", "cpu", 400, 2e8)),
+    "auto": list(_choice()),
 }
 
 

@@ -75,3 +75,17 @@ def test_the_command_writes_a_table_json_and_a_chart(tmp_path):
     assert row["engines"]["nearcode"]["checked"] == 9
     assert row["limit_ms"] > row["engines"]["torch"]["ms"]
     assert (tmp_path / "chart.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_the_auto_suite_times_each_device_and_names_the_choice(tmp_path):
+    script = Path(__file__).parents[2] / "bench/compare.py"
+    printed = run_python(script, "auto/*-00", "--seconds=0", f"--out={tmp_path}")
+    assert printed.startswith((tmp_path / "auto.md").read_text())
+    rows = json.loads((tmp_path / "auto.json").read_text())
+    assert [(row["name"], row["chosen"]) for row in rows] == [
+        ("auto/cold-00", "cpu"),
+        ("auto/warm-00", "cpu"),
+    ]
+    for row in rows:
+        assert ("cuda" in row) == (len(nearcode.devices()) > 1)
+        assert row["ratio"] == row["auto"] / min(row["cpu"], row.get("cuda", row["cpu"]))
