@@ -63,6 +63,7 @@ add_library(nearcode::nearcode ALIAS nearcode)
 target_link_libraries(nearcode PRIVATE nearcode_objects)
 target_include_directories(nearcode PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
 target_compile_features(nearcode PUBLIC cxx_std_20)
+include(cmake/datasets.cmake)
 
 if(NEARCODE_CLI)
   add_subdirectory(tools/cli)

@@ -12,6 +12,7 @@
 #include <system_error>
 #include <utility>
 
+#include "datasets/input_stream.hpp"
 #include "nearcode/datasets.hpp"
 
 namespace nearcode::datasets {
@@ -28,6 +29,9 @@ void refuse(const std::filesystem::path& path, std::string_view reason) {
 }
 
 namespace {
+
+/// Room for the header of any binary format.
+constexpr std::size_t head_bytes = 128U << 10U;
 
 void require_regular(const std::filesystem::path& path, const struct stat& status) {
   if (S_ISREG(status.st_mode)) return;
@@ -46,7 +50,31 @@ InputFile::InputFile(std::filesystem::path path) : path_(std::move(path)) {
   size_ = status.st_size;
 }
 
+InputFile::InputFile(std::unique_ptr<InputStream> source)
+    : path_(source->name()), source_(std::move(source)), head_(head_bytes, '\0') {
+  head_.resize(source_->read(head_.size(), head_.data()));
+  source_position_ = size_ = head_.size();
+  has_size_ = size_ < head_bytes;
+}
+
+std::size_t InputFile::read_on(std::uint64_t offset, std::size_t bytes, void* to) {
+  const std::size_t known = std::min<std::uint64_t>(bytes, size_ - std::min(offset, size_));
+  read(offset, known, to);
+  if (has_size_ || known == bytes) return known;
+  for (std::string skipped; source_position_ < offset; source_position_ += skipped.size()) {
+    skipped.resize(std::min<std::uint64_t>(offset - source_position_, head_bytes));
+    if (source_->read(skipped.size(), skipped.data()) < skipped.size()) return 0;
+  }
+  const std::size_t count = source_->read(bytes - known, static_cast<char*>(to) + known);
+  source_position_ += count;
+  return known + count;
+}
+
 void InputFile::read(std::uint64_t offset, std::size_t bytes, void* to) const {
+  if (source_) {
+    if (bytes > 0) head_.copy(static_cast<char*>(to), bytes, offset);
+    return;
+  }
   for (std::size_t done = 0; done < bytes;) {
     const ssize_t count = ::pread(::fileno(stream_.get()), static_cast<char*>(to) + done, bytes - done,
                                   static_cast<off_t>(offset + done));

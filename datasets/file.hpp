@@ -16,22 +16,37 @@ namespace nearcode::datasets {
 [[noreturn]] NEARCODE_API void fail_to(std::string_view action, std::string_view name);
 
 /// Throws InvalidInput that starts with the file's name.
-[[noreturn]] void refuse(const std::filesystem::path& path, std::string_view reason);
+[[noreturn]] NEARCODE_API void refuse(const std::filesystem::path& path, std::string_view reason);
+
+inline std::filesystem::path display_name(const std::filesystem::path& path) {
+  return path == "-" ? "standard input" : path;
+}
 
 struct CloseStream {
   void operator()(std::FILE* stream) const { std::fclose(stream); }
 };
 using Stream = std::unique_ptr<std::FILE, CloseStream>;
 
-/// A regular file, open for reading.
+class InputStream;
+
+/// A regular file, open for reading. Or a stream, whose head is kept so that it can be read like a file's.
 class InputFile {
  public:
   explicit InputFile(std::filesystem::path path);
+  explicit InputFile(std::unique_ptr<InputStream> source);
 
   [[nodiscard]] const std::filesystem::path& path() const { return path_; }
+  [[nodiscard]] const InputStream* source() const { return source_.get(); }
+
+  /// Whether `size` is that of the whole, and not just of a stream's head.
+  [[nodiscard]] bool has_size() const { return has_size_; }
   [[nodiscard]] std::uint64_t size() const { return size_; }
 
+  /// Reads within `size`.
   void read(std::uint64_t offset, std::size_t bytes, void* to) const;
+
+  /// Returns how many bytes there were. Beyond its head, a stream's offsets must not go back.
+  std::size_t read_on(std::uint64_t offset, std::size_t bytes, void* to);
 
   /// The bytes from `offset` on, or as many as there are.
   [[nodiscard]] std::string text(std::uint64_t offset, std::size_t bytes) const;
@@ -54,6 +69,10 @@ class InputFile {
   std::filesystem::path path_;
   Stream stream_;
   std::uint64_t size_ = 0;
+  bool has_size_ = true;
+  std::shared_ptr<InputStream> source_;
+  std::string head_;
+  std::uint64_t source_position_ = 0;
 };
 
 /// A file that is written under a hidden name beside its own, and removed unless it is published.

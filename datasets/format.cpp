@@ -30,6 +30,10 @@ constexpr std::array extensions = {
     Extension{".i8bin", {Family::bin, Scalar{Kind::signed_integer, 1}}},
     Extension{".ibin", {Family::bin, int32_scalar}},
     Extension{".bin", {Family::bin}},
+    Extension{".hdf5", {Family::hdf5}},
+    Extension{".h5", {Family::hdf5}},
+    Extension{".idx", {Family::idx}},
+    Extension{"-ubyte", {Family::idx}},
     Extension{".tsv", {Family::text}},
     Extension{".txt", {Family::text}},
 };
@@ -44,6 +48,11 @@ std::optional<std::int64_t> take_crop(std::string& name) {
   if (std::from_chars(name.data() + place + mark.size(), end, rows).ptr != end || rows < 0) return {};
   name.resize(place);
   return rows;
+}
+
+std::string lower_case(std::string text) {
+  std::ranges::transform(text, text.begin(), [](unsigned char letter) { return std::tolower(letter); });
+  return text;
 }
 
 }  // namespace
@@ -74,13 +83,29 @@ std::string name_of(Scalar scalar) {
 }
 
 std::optional<Format> format_of(const std::filesystem::path& path) {
-  std::string name = path.filename();
-  std::ranges::transform(name, name.begin(), [](unsigned char letter) { return std::tolower(letter); });
+  std::string name = lower_case(path.filename());
+  const bool is_gzip = name.ends_with(".gz");
+  if (is_gzip) name.resize(name.size() - 3);
   const std::optional<std::int64_t> cropped_rows = take_crop(name);
   for (const auto& [extension, format] : extensions) {
-    if (name.ends_with(extension)) return Format{format.family, format.scalar, cropped_rows};
+    if (name.ends_with(extension)) return Format{format.family, format.scalar, cropped_rows, is_gzip};
   }
   return {};
+}
+
+Format parse_format(const std::string& extension) {
+  if (const std::optional<Format> format = format_of("name." + extension)) return *format;
+  throw InvalidInput(fmt::format("the format is '{}'; expected one of {}", extension,
+                                 extensions_where([](const Format&) { return true; })));
+}
+
+Location locate(const std::filesystem::path& path) {
+  const std::string& text = path.native();
+  for (std::size_t colon = text.find(':'); colon != std::string::npos; colon = text.find(':', colon + 1)) {
+    const std::optional<Format> format = format_of(text.substr(0, colon));
+    if (format && format->family == Family::hdf5) return {text.substr(0, colon), text.substr(colon + 1)};
+  }
+  return {path};
 }
 
 std::string extensions_where(const std::function<bool(const Format&)>& suits) {

@@ -29,22 +29,36 @@ Scalar scalar_of(ElementType type);
 /// integers.
 ElementType element_type_for(Scalar scalar);
 
-std::string name_of(Scalar scalar);
+NEARCODE_API std::string name_of(Scalar scalar);
 
 enum class Family {
   npy,
   vecs,  ///< each row is its int32 length and then its values
   bin,   ///< the row count, the row length, and then all the values
-  text,  ///< a row a line, separated by tabs; written but not read
+  idx,   ///< MNIST's: a type, big-endian sizes, and then all the values
+  hdf5,
+  text,  ///< a row a line
 };
 
 struct Format {
   Family family;
   std::optional<Scalar> scalar = {};              ///< if the extension fixes it
   std::optional<std::int64_t> cropped_rows = {};  ///< N of NAME.u8bin.crop_nb_N
+  bool is_gzip = false;
 };
 
-std::optional<Format> format_of(const std::filesystem::path& path);
+NEARCODE_API std::optional<Format> format_of(const std::filesystem::path& path);
+
+/// The format with this extension, which may lack its dot.
+Format parse_format(const std::string& extension);
+
+/// The two parts of FILE.hdf5:NAME. Any other path is a file alone.
+struct Location {
+  std::filesystem::path file;
+  std::string dataset = {};
+};
+
+NEARCODE_API Location locate(const std::filesystem::path& path);
 
 /// The extensions, for messages, of the formats that `suits`.
 std::string extensions_where(const std::function<bool(const Format&)>& suits);

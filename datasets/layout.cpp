@@ -13,7 +13,7 @@
 namespace nearcode::datasets {
 namespace {
 
-bool is_readable(const Format& format) { return format.family != Family::text; }
+using Kind = Scalar::Kind;
 
 bool has_valid_dimension(const Layout& layout) {
   return layout.dimension >= 1 && layout.dimension <= max_dimension;
@@ -22,13 +22,13 @@ bool has_valid_dimension(const Layout& layout) {
 /// Divides, because the product of a damaged header's sizes may overflow.
 bool fills_file(const Layout& layout, const InputFile& file) {
   const std::uint64_t bytes = file.size() - layout.offset;
-  return has_valid_dimension(layout) && bytes % layout.row_bytes() == 0 &&
+  return file.has_size() && has_valid_dimension(layout) && bytes % layout.row_bytes() == 0 &&
          bytes / layout.row_bytes() == layout.stated_rows;
 }
 
 Layout read_vecs_header(const InputFile& file, Scalar scalar) {
   Layout layout{.scalar = scalar, .dimension = file.field<std::uint32_t>(0), .row_prefix = 4};
-  layout.stated_rows = divide_up(file.size(), layout.row_bytes());
+  layout.stated_rows = file.has_size() ? divide_up(file.size(), layout.row_bytes()) : uncounted;
   return layout;
 }
 
@@ -49,8 +49,38 @@ Layout read_bin_header(const InputFile& file, Scalar scalar) {
   return fills_file(wide, file) || (narrow.dimension == 0 && has_valid_dimension(wide)) ? wide : narrow;
 }
 
+std::optional<Scalar> idx_scalar(char code) {
+  switch (code) {
+    case 0x08: return Scalar{Kind::unsigned_integer, 1};
+    case 0x09: return Scalar{Kind::signed_integer, 1};
+    case 0x0b: return Scalar{Kind::signed_integer, 2};
+    case 0x0c: return int32_scalar;
+    case 0x0d: return Scalar{Kind::floating, 4};
+    case 0x0e: return Scalar{Kind::floating, 8};
+    default: return {};
+  }
+}
+
+/// Two zeros, the type, the number of axes, and their sizes. All axes but the first make up a row.
+Layout read_idx_header(const InputFile& file) {
+  file.require_header(4);
+  const std::string start = file.text(0, 4);
+  if (!starts_as_idx(start)) refuse(file.path(), "it does not start as an IDX file does");
+  const auto size = [&](std::uint64_t axis) {
+    return __builtin_bswap32(file.field<std::uint32_t>(4 + 4 * axis));
+  };
+  const std::uint64_t axes = start[3];
+  Layout layout{
+      .scalar = *idx_scalar(start[2]), .offset = 4 + 4 * axes, .stated_rows = size(0), .dimension = 1};
+  for (std::uint64_t axis = 1; axis < axes && has_valid_dimension(layout); ++axis)
+    layout.dimension *= size(axis);
+  layout.is_big_endian = layout.scalar.bytes > 1;
+  return layout;
+}
+
 Layout read_header(const InputFile& file, const Format& format, const ReadOptions& options) {
   if (format.family == Family::npy) return read_npy_header(file);
+  if (format.family == Family::idx) return read_idx_header(file);
   if (format.family == Family::vecs) return read_vecs_header(file, format.scalar.value());
   if (!format.scalar && !options.bin_type) {
     refuse(file.path(), "a .bin file does not say what it holds; give its element type");
@@ -58,27 +88,52 @@ Layout read_header(const InputFile& file, const Format& format, const ReadOption
   return read_bin_header(file, format.scalar ? *format.scalar : scalar_of(*options.bin_type));
 }
 
-/// How many rows to read, having checked that they are all there.
-std::int64_t count_rows(const InputFile& file, const Layout& layout, std::uint64_t limit) {
-  if (!has_valid_dimension(layout)) {
-    refuse(file.path(),
-           fmt::format("its dimension is {}; expected 1 to {}", layout.dimension, max_dimension));
+std::string shape_of(const Layout& layout) {
+  return fmt::format("{} rows of {} {} values", layout.stated_rows, layout.dimension, name_of(layout.scalar));
+}
+
+/// Where to stop reading, having checked what can be checked beforehand.
+std::int64_t find_end(const InputFile& file, const Layout& layout, std::uint64_t limit) {
+  require_dimension(file.path(), layout.dimension);
+  const auto wanted = static_cast<std::int64_t>(std::min(layout.stated_rows, limit));
+  if (fills_file(layout, file)) return wanted;
+  if (!file.has_size()) {
+    if (layout.is_column_major)
+      refuse(file.path(), "an array in Fortran order must be in a file, and unpacked");
+    return wanted;
   }
-  const std::uint64_t wanted = std::min(layout.stated_rows, limit);
-  if (fills_file(layout, file)) return static_cast<std::int64_t>(wanted);
 
   const std::uint64_t bytes = file.size() - layout.offset;
   const std::uint64_t present = bytes / layout.row_bytes();
-  const std::string shape =
-      fmt::format("{} rows of {} {} values", layout.stated_rows, layout.dimension, name_of(layout.scalar));
   if (present >= layout.stated_rows) {
-    refuse(file.path(), fmt::format("its header states {}, but {} more bytes follow them", shape,
+    refuse(file.path(), fmt::format("its header states {}, but {} more bytes follow them", shape_of(layout),
                                     bytes - layout.stated_rows * layout.row_bytes()));
   }
   if (layout.is_column_major) {
-    refuse(file.path(), fmt::format("its header states {} in Fortran order, but it is cut short", shape));
+    refuse(file.path(),
+           fmt::format("its header states {} in Fortran order, but it is cut short", shape_of(layout)));
   }
-  if (wanted <= present) return static_cast<std::int64_t>(wanted);
+  if (std::cmp_greater(wanted, present)) refuse_cut(file, layout, present);
+  return wanted;
+}
+
+}  // namespace
+
+bool starts_as_idx(std::string_view start) {
+  return start.size() >= 4 && start[0] == 0 && start[1] == 0 && idx_scalar(start[2]) && start[3] > 0;
+}
+
+std::int64_t end_row_of(const ReadOptions& options) {
+  return options.first_row + std::min(options.row_limit.value_or(uncounted), uncounted - options.first_row);
+}
+
+void require_dimension(const std::filesystem::path& path, std::uint64_t dimension) {
+  if (dimension < 1 || dimension > max_dimension) {
+    refuse(path, fmt::format("its dimension is {}; expected 1 to {}", dimension, max_dimension));
+  }
+}
+
+void refuse_cut(const InputFile& file, const Layout& layout, std::uint64_t present) {
   const std::string remedy =
       present == 0 ? "" : fmt::format("; a row limit of {} reads the whole rows", present);
   if (layout.row_prefix > 0) {
@@ -86,47 +141,44 @@ std::int64_t count_rows(const InputFile& file, const Layout& layout, std::uint64
                                     "values{}",
                                     present, layout.dimension, name_of(layout.scalar), remedy));
   }
-  refuse(file.path(), fmt::format("its header states {}, but it holds only {}{}", shape, present, remedy));
+  refuse(file.path(),
+         fmt::format("its header states {}, but it holds only {}{}", shape_of(layout), present, remedy));
 }
 
-/// What a file that was refused seems to be instead, or nothing. Sound files may start the same way.
-std::string_view guess_content(const InputFile& file, const std::optional<Format>& format) {
+void refuse_name(const InputFile& file) {
+  refuse(file.path(),
+         fmt::format("expected a name that ends in one of {}, or its format as an option{}",
+                     extensions_where([](const Format&) { return true; }), guess_content(file, {})));
+}
+
+/// Sound files may start the same way.
+std::string guess_content(const InputFile& file, std::optional<Family> expected) {
   using Signature = std::pair<std::string_view, std::string_view>;
   constexpr std::array signatures = {
-      Signature{"\x1f\x8b\x08", "gzip data, which must be unpacked first"},
+      Signature{"\x1f\x8b\x08", "gzip data, whose name must end in .gz"},
       Signature{"PK\x03\x04", "a zip or .npz archive, which must be unpacked first"},
       Signature{"\x89HDF", "an HDF5 file"},
       Signature{"version https://git-lfs", "a Git LFS pointer to the real file"},
   };
   const std::string start = file.text(0, 64);
+  const auto guess = [](std::string_view content) { return fmt::format(" (it looks like {})", content); };
   for (const auto& [signature, content] : signatures) {
-    if (start.starts_with(signature)) return content;
+    if (start.starts_with(signature)) return guess(content);
   }
-  if (start.starts_with(npy_magic) && (!format || format->family != Family::npy)) return "a .npy file";
+  if (start.starts_with(npy_magic) && expected != Family::npy) return guess("a .npy file");
   const auto is_text = [](unsigned char byte) { return std::isprint(byte) || std::isspace(byte); };
-  return start.size() >= 4 && std::ranges::all_of(start, is_text) ? "text" : "";
+  return expected != Family::text && start.size() >= 4 && std::ranges::all_of(start, is_text) ? guess("text")
+                                                                                              : "";
 }
 
-}  // namespace
-
-Layout read_layout(const InputFile& file, const ReadOptions& options) {
-  if (options.row_limit.value_or(0) < 0) {
-    throw InvalidInput(fmt::format("the row limit is {}; expected 0 or more", *options.row_limit));
-  }
-  const std::optional<Format> format = format_of(file.path());
+Layout read_layout(const InputFile& file, const Format& format, const ReadOptions& options) {
   try {
-    if (!format || !is_readable(*format)) {
-      refuse(file.path(), "expected a name that ends in one of " + extensions_where(is_readable));
-    }
-    Layout layout = read_header(file, *format, options);
-    layout.rows =
-        count_rows(file, layout,
-                   std::min(options.row_limit.value_or(INT64_MAX), format->cropped_rows.value_or(INT64_MAX)));
+    Layout layout = read_header(file, format, options);
+    layout.end_row =
+        find_end(file, layout, std::min(end_row_of(options), format.cropped_rows.value_or(uncounted)));
     return layout;
   } catch (const InvalidInput& error) {
-    const std::string_view content = guess_content(file, format);
-    if (content.empty()) throw;
-    throw InvalidInput(fmt::format("{} (it looks like {})", error.what(), content));
+    throw InvalidInput(error.what() + guess_content(file, format.family));
   }
 }
 

@@ -1,205 +1,105 @@
-// Binary files of vectors, streamed or whole.
+// Picks the reader for a file, and loads whole files.
 #include <fmt/format.h>
 
 #include <algorithm>
 #include <cstdlib>
-#include <cstring>
-#include <limits>
+#include <iterator>
 #include <utility>
-#include <vector>
 
+#include "datasets/input_stream.hpp"
 #include "datasets/layout.hpp"
-#include "nearcode/datasets.hpp"
+#include "datasets/npy.hpp"
+#include "datasets/readers.hpp"
 
 namespace nearcode::datasets {
 namespace {
 
-/// Values that need rearranging pass through a buffer of about this size, which stays in the cache.
-constexpr std::int64_t staging_bytes = 512 << 10;
+constexpr std::size_t bytes_a_step = 4U << 20U;
 
-/// A column-major file is transposed this many columns at a time, so that each read is long.
-constexpr std::int64_t columns_a_tile = 16;
-
-template <class T>
-T load(const std::byte* from, bool is_big_endian = false) {
-  T value;
-  std::memcpy(&value, from, sizeof(T));
-  if (is_big_endian) std::reverse(reinterpret_cast<char*>(&value), reinterpret_cast<char*>(&value + 1));
-  return value;
+bool is_pipe(const std::filesystem::path& path) {
+  std::error_code left_to_opening;
+  return path == "-" || std::filesystem::is_other(path, left_to_opening);
 }
 
-template <class Integer>
-bool fits_float64(Integer value) {
-  const auto rounded = static_cast<double>(value);
-  // The largest value itself rounds up, to a number that cannot be converted back.
-  return rounded < static_cast<double>(std::numeric_limits<Integer>::max()) &&
-         static_cast<Integer>(rounded) == value;
+/// A pipe has no name to go by, but these formats show in their first bytes.
+Format format_in(const InputFile& pipe) {
+  const std::string start = pipe.text(0, 8);
+  if (start.starts_with(npy_magic)) return {Family::npy};
+  return {starts_as_idx(start) ? Family::idx : Family::text};
 }
 
-/// A part of the file in the staging buffer. The steps are in bytes.
-struct Tile {
-  const std::byte* values;
-  std::int64_t rows;
-  std::int64_t columns;
-  std::int64_t row_step;
-  std::int64_t column_step;
-};
-
-/// It reads rather than maps, because mapped pages would count as resident memory.
-class BinaryReader final : public VectorReader {
- public:
-  BinaryReader(const std::filesystem::path& path, const ReadOptions& options)
-      : file_(path), layout_(read_layout(file_, options)) {}
-
-  [[nodiscard]] ElementType type() const override { return element_type_for(layout_.scalar); }
-  [[nodiscard]] std::int64_t dimension() const override {
-    return static_cast<std::int64_t>(layout_.dimension);
+std::unique_ptr<Reader> open_reader(const std::filesystem::path& name, ReadOptions options) {
+  if (options.first_row < 0) {
+    throw InvalidInput(fmt::format("the first row is {}; expected 0 or more", options.first_row));
   }
-  [[nodiscard]] std::int64_t rows() const override { return layout_.rows; }
+  if (options.row_limit.value_or(0) < 0) {
+    throw InvalidInput(fmt::format("the row limit is {}; expected 0 or more", *options.row_limit));
+  }
+  if (!options.on_progress) options.on_progress = [](const ReadProgress&) {};
+  const Location location = locate(name);
+  const std::filesystem::path& path = location.file;
+  std::optional<Format> format = options.format.empty() ? format_of(path) : parse_format(options.format);
+  if (format && format->family == Family::hdf5) {
+    if (path == "-" || format->is_gzip) refuse(display_name(path), "HDF5 must be in a file, and unpacked");
+    return open_hdf5(location, options);
+  }
 
-  std::int64_t read(void* rows, std::int64_t capacity) override {
-    const std::int64_t count = std::min(capacity, layout_.rows - next_row_);
-    const std::int64_t tile_row_bytes =
-        layout_.is_column_major ? columns_a_tile * value_bytes() : row_bytes();
-    const std::int64_t step = std::max<std::int64_t>(1, staging_bytes / tile_row_bytes);
-    for (std::int64_t done = 0; done < count; done += step) {
-      const std::int64_t part = std::min(step, count - done);
-      std::byte* to = static_cast<std::byte*>(rows) + done * dense_row_bytes();
-      if (layout_.is_column_major) {
-        read_by_columns(part, to);
-      } else {
-        read_by_rows(part, to);
+  const bool is_stream = is_pipe(path) || (format && (format->is_gzip || format->family == Family::text));
+  const auto on_wait = [report = options.on_progress] { report({}); };
+  InputFile file = is_stream ? InputFile(std::make_unique<InputStream>(path, on_wait)) : InputFile(path);
+  if (!format && is_stream) format = format_in(file);
+  if (!format) refuse_name(file);
+  if (format->family == Family::text) refuse_name(file);
+  return open_binary(std::move(file), *format, options);
+}
+
+/// The memory grows with the rows that arrive, since a packed file's header may claim any number.
+LoadedVectors copy_all(Reader& reader) {
+  const std::size_t row_bytes = reader.dimension() * size_of(reader.type());
+  const auto step = static_cast<std::int64_t>(std::max<std::size_t>(1, bytes_a_step / row_bytes));
+  std::unique_ptr<void, decltype(&std::free)> memory(nullptr, std::free);
+  LoadedVectors loaded;
+  std::int64_t rows = 0;
+  for (std::int64_t capacity = 0, count = 1; count > 0; rows += count) {
+    if (rows > max_rows)
+      refuse(reader.name(), fmt::format("at most {} rows can be loaded at once", max_rows));
+    if (rows + step > capacity) {
+      capacity += std::max(step, capacity / 4);
+      void* grown = std::realloc(memory.get(), capacity * row_bytes);  // moves pages, not bytes
+      if (grown == nullptr) {
+        throw OutOfMemory(
+            fmt::format("loading {} needs {} bytes of host memory", reader.name(), capacity * row_bytes));
       }
-      next_row_ += part;
+      std::ignore = memory.release();
+      memory.reset(grown);
     }
-    return count;
+    count = reader.read(static_cast<char*>(memory.get()) + rows * row_bytes, step);
+    std::ranges::move(reader.take_labels(), std::back_inserter(loaded.labels));
   }
+  loaded.vectors = {memory.get(), reader.type(), rows, reader.dimension()};
+  loaded.memory = std::move(memory);
+  return loaded;
+}
 
-  LoadedVectors read_all() {
-    if (rows() > max_rows) {
-      refuse(file_.path(), fmt::format("it has {} rows; at most {} can be loaded at once", rows(), max_rows));
-    }
-    if (rows() == 0) return {{nullptr, type(), 0, dimension()}, nullptr};
-    return lies_as_delivered() && layout_.offset % value_bytes() == 0 ? map_all() : copy_all();
+LoadedVectors load(Reader& reader) {
+  if (reader.rows().value_or(0) > max_rows) {
+    refuse(reader.name(),
+           fmt::format("it has {} rows; at most {} can be loaded at once", *reader.rows(), max_rows));
   }
-
- private:
-  [[nodiscard]] std::int64_t value_bytes() const { return static_cast<std::int64_t>(layout_.scalar.bytes); }
-  [[nodiscard]] std::int64_t row_bytes() const { return static_cast<std::int64_t>(layout_.row_bytes()); }
-  [[nodiscard]] std::size_t dense_row_bytes() const { return layout_.dimension * size_of(type()); }
-
-  /// Whether the values of a row can be used as they are.
-  [[nodiscard]] bool lies_as_delivered() const {
-    return scalar_of(type()) == layout_.scalar && !layout_.is_big_endian && !layout_.is_column_major;
-  }
-
-  [[nodiscard]] LoadedVectors map_all() const {
-    const std::shared_ptr<const std::byte> memory = file_.map();
-    const std::byte* first_row = memory.get() + layout_.offset;
-    check_prefixes(first_row, rows());
-    Vectors vectors(first_row + layout_.row_prefix, type(), rows(), dimension());
-    vectors.row_stride = row_bytes() / value_bytes();
-    return {vectors, memory};
-  }
-
-  LoadedVectors copy_all() {
-    const std::size_t bytes = rows() * dense_row_bytes();
-    const std::shared_ptr<void> memory(std::malloc(bytes), [](void* block) { std::free(block); });
-    if (!memory) {
-      throw OutOfMemory(
-          fmt::format("loading {} needs {} bytes of host memory", file_.path().native(), bytes));
-    }
-    read(memory.get(), rows());
-    return {{memory.get(), type(), rows(), dimension()}, memory};
-  }
-
-  void read_by_rows(std::int64_t count, std::byte* to) {
-    const std::uint64_t offset = layout_.offset + next_row_ * row_bytes();
-    if (lies_as_delivered() && layout_.row_prefix == 0) return file_.read(offset, count * row_bytes(), to);
-    staging_.resize(count * row_bytes());
-    file_.read(offset, staging_.size(), staging_.data());
-    check_prefixes(staging_.data(), count);
-    const std::byte* values = staging_.data() + layout_.row_prefix;
-    if (!lies_as_delivered()) return convert({values, count, dimension(), row_bytes(), value_bytes()}, to);
-    const std::size_t bytes = dense_row_bytes();
-    for (std::int64_t row = 0; row < count; ++row) {
-      std::memcpy(to + row * bytes, values + row * row_bytes(), bytes);
-    }
-  }
-
-  void read_by_columns(std::int64_t count, std::byte* to) {
-    const std::int64_t column_bytes = count * value_bytes();
-    staging_.resize(columns_a_tile * column_bytes);
-    for (std::int64_t first = 0; first < dimension(); first += columns_a_tile) {
-      const std::int64_t columns = std::min(columns_a_tile, dimension() - first);
-      for (std::int64_t column = 0; column < columns; ++column) {
-        file_.read(layout_.offset + ((first + column) * layout_.stated_rows + next_row_) * value_bytes(),
-                   column_bytes, staging_.data() + column * column_bytes);
-      }
-      convert({staging_.data(), count, columns, value_bytes(), column_bytes}, to + first * size_of(type()));
-    }
-  }
-
-  void check_prefixes(const std::byte* first_row, std::int64_t count) const {
-    if (layout_.row_prefix == 0) return;
-    for (std::int64_t row = 0; row < count; ++row) {
-      const auto stated = load<std::int32_t>(first_row + row * row_bytes());
-      if (stated != dimension()) {
-        refuse(file_.path(), fmt::format("row {} has dimension {}; expected {}, as in row 0", next_row_ + row,
-                                         stated, dimension()));
-      }
-    }
-  }
-
-  /// Values that keep their type move as unsigned integers of their size.
-  void convert(const Tile& tile, void* to) const {
-    const bool keeps_type = scalar_of(type()) == layout_.scalar;
-    const bool is_signed = layout_.scalar.kind == Scalar::Kind::signed_integer;
-    const auto as = [&]<class Unsigned, class Float>(Unsigned, Float) {
-      if (keeps_type) return convert_values<Unsigned>(tile, static_cast<Unsigned*>(to));
-      if (is_signed) return convert_values<std::make_signed_t<Unsigned>>(tile, static_cast<Float*>(to));
-      convert_values<Unsigned>(tile, static_cast<Float*>(to));
-    };
-    switch (value_bytes()) {
-      case 1: return convert_values<std::uint8_t>(tile, static_cast<std::uint8_t*>(to));
-      case 2: return as(std::uint16_t{}, float{});
-      case 4: return as(std::uint32_t{}, double{});
-      default: return as(std::uint64_t{}, double{});
-    }
-  }
-
-  template <class Stored, class Delivered>
-  void convert_values(Tile tile, Delivered* to) const {
-    const bool is_big_endian = layout_.is_big_endian;
-    for (std::int64_t row = 0; row < tile.rows; ++row, to += dimension(), tile.values += tile.row_step) {
-      for (std::int64_t column = 0; column < tile.columns; ++column) {
-        const auto value = load<Stored>(tile.values + column * tile.column_step, is_big_endian);
-        if constexpr (sizeof(Stored) == 8 && std::is_same_v<Delivered, double>) {
-          if (!fits_float64(value)) {
-            refuse(file_.path(), fmt::format("row {} holds {}, which float64 cannot represent exactly",
-                                             next_row_ + row, value));
-          }
-        }
-        const auto delivered = static_cast<Delivered>(value);
-        std::memcpy(to + column, &delivered, sizeof(Delivered));
-      }
-    }
-  }
-
-  InputFile file_;
-  Layout layout_;
-  std::int64_t next_row_ = 0;
-  std::vector<std::byte> staging_;
-};
+  std::optional<LoadedVectors> mapped = reader.map();
+  LoadedVectors loaded = mapped ? std::move(*mapped) : copy_all(reader);
+  loaded.description = reader.description();
+  return loaded;
+}
 
 }  // namespace
 
 std::unique_ptr<VectorReader> open_vectors(const std::filesystem::path& path, const ReadOptions& options) {
-  return std::make_unique<BinaryReader>(path, options);
+  return open_reader(path, options);
 }
 
 LoadedVectors load_vectors(const std::filesystem::path& path, const ReadOptions& options) {
-  return BinaryReader(path, options).read_all();
+  return load(*open_reader(path, options));
 }
 
 }  // namespace nearcode::datasets

@@ -52,7 +52,8 @@ class Buffer {
 
 /// How `format` stores values of type `given`, if it can. Ids may narrow to int32, and are then checked.
 std::optional<Scalar> stored_as(const Format& format, Scalar given) {
-  if (format.cropped_rows) return {};
+  if (format.cropped_rows || format.is_gzip || format.family == Family::idx || format.family == Family::hdf5)
+    return {};
   if (format.family == Family::npy || format.family == Family::text) return given;
   const Scalar narrowed = given == int64_scalar ? int32_scalar : given;
   return format.scalar.value_or(narrowed) == narrowed ? std::optional(narrowed) : std::nullopt;
@@ -237,7 +238,7 @@ std::unique_ptr<ResultWriter> write_files(const ResultFiles& files, std::int64_t
                                           ElementType distance_type) {
   for (const auto& output : {files.ids, files.distances}) {
     for (const std::filesystem::path& input : files.inputs) {
-      if (output && is_same_file(*output, input)) {
+      if (output && is_same_file(*output, locate(input).file)) {
         refuse(*output, fmt::format("writing it would replace the input {}", input.native()));
       }
     }

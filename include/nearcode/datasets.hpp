@@ -1,10 +1,11 @@
-// Files of vectors and of results. A file's format comes from its name, in any letter case: .npy, the vecs
-// family and the bin family (docs/formats.md). A file that is not what its name says is InvalidInput.
+// Files of vectors and of results (docs/formats.md). A file's format comes from its name, in any letter case.
+// `-` is standard input, and FILE.hdf5:NAME a dataset. A file that is not what its name says is InvalidInput.
 #pragma once
 
 #include <cstdint>
 #include <cstdio>
 #include <filesystem>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <string>
@@ -19,19 +20,42 @@ struct NEARCODE_API FileError : Error {
   using Error::Error;
 };
 
+struct ReadProgress {
+  std::int64_t rows = 0;                ///< delivered so far; 0 also while it waits for a pipe
+  std::optional<double> fraction = {};  ///< of the whole, if that is known
+};
+
 struct ReadOptions {
-  /// The values of a plain `.bin` file. Every other format says what it holds.
+  /// The values of a plain `.bin` file. Every other binary format says what it holds.
   std::optional<ElementType> bin_type = {};
   /// Read no more than this many rows. The file may be cut off after them.
   std::optional<std::int64_t> row_limit = {};
+  std::int64_t first_row = 0;
+  /// An extension, such as `fvecs`, to go by in place of the name's.
+  std::string format = {};
+  /// The dataset to read of an HDF5 file that has several, when the path names none.
+  std::string dataset = "train";
+  /// Called often by the thread that reads. What it throws ends the reading.
+  std::function<void(const ReadProgress&)> on_progress = {};
+};
+
+struct Description {
+  std::string format;       ///< in words
+  std::string stored_type;  ///< of the values in the file, such as `int32`
+  bool has_labels = false;
 };
 
 /// A file read from start to end, in memory that does not depend on its size.
 /// Integers that are not among the element types arrive as the smallest float that holds them all.
 class NEARCODE_API VectorReader : public Source {
  public:
-  /// How many rows it delivers in all.
-  [[nodiscard]] virtual std::int64_t rows() const = 0;
+  /// How many rows it delivers in all, if the file says so beforehand.
+  [[nodiscard]] virtual std::optional<std::int64_t> rows() const = 0;
+  /// What errors call it.
+  [[nodiscard]] virtual std::string name() const = 0;
+  [[nodiscard]] virtual Description description() const = 0;
+  /// The label of each row of the last `read`, if the file has labels.
+  virtual std::vector<std::string> take_labels() { return {}; }
 };
 
 NEARCODE_API std::unique_ptr<VectorReader> open_vectors(const std::filesystem::path& path,
@@ -40,7 +64,9 @@ NEARCODE_API std::unique_ptr<VectorReader> open_vectors(const std::filesystem::p
 /// A whole file in host memory. The column stride is 1, so an index can borrow it.
 struct LoadedVectors {
   Vectors vectors;
-  std::shared_ptr<const void> memory;  ///< keeps `vectors` valid
+  std::shared_ptr<const void> memory;    ///< keeps `vectors` valid
+  std::vector<std::string> labels = {};  ///< one a row, or none
+  Description description = {};
 };
 
 /// Maps the file if its values need no conversion. It must then not be rewritten in place while in use.

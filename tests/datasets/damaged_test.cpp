@@ -53,7 +53,7 @@ TEST_F(Damaged, ChangedBytesAreRefusedOrStayWithinTheFile) {
     bytes[random() % std::min<std::size_t>(bytes.size(), 72)] = static_cast<char>(random());
     try {
       const auto reader = datasets::open_vectors(save(name, bytes));
-      ASSERT_LE(reader->rows() * reader->dimension(), std::ssize(floats));
+      ASSERT_LE(reader->rows().value() * reader->dimension(), std::ssize(floats));
       stream_all(*reader);
     } catch (const InvalidInput&) {
       ++refused;
@@ -125,7 +125,7 @@ TEST_F(Damaged, IntegersThatFloat64WouldRound) {
 
 TEST_F(Damaged, OtherContentThanTheNameSays) {
   expect_refused("a.npy", "PK\x03\x04 and so on", ".npz");
-  expect_refused("a.fvecs.gz", "\x1f\x8b\x08 and so on", "gzip");
+  expect_refused("a.fvecs", "\x1f\x8b\x08 and so on", "gzip");
   expect_refused("a.fbin", "version https://git-lfs.github.com/spec/v1\n", "Git LFS");
   expect_refused("a.fvecs", "<html>Not found</html>\n", "looks like text");
   expect_refused("a.fbin", sound_files[0].second, "looks like a .npy file");
@@ -141,8 +141,6 @@ TEST_F(Damaged, NotAFile) {
   EXPECT_TRUE(throws<datasets::FileError>([&] { datasets::open_vectors(path("no.npy")); },
                                           {"no.npy", "No such file"}));
   EXPECT_TRUE(throws<InvalidInput>([&] { datasets::open_vectors(path("")); }, {"folder"}));
-  ASSERT_EQ(mkfifo(path("a.fvecs").c_str(), 0600), 0);
-  EXPECT_TRUE(throws<InvalidInput>([&] { datasets::open_vectors(path("a.fvecs")); }, {"a.fvecs", "pipe"}));
 }
 
 TEST_F(Damaged, FileThatShrinksWhileStreaming) {

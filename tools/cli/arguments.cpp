@@ -119,6 +119,7 @@ void add_search(CLI::App& app, SearchArguments& arguments) {
                    "Report the device, times and passes on standard error");
   command.callback([&arguments] {
     arguments.queries.options.bin_type = arguments.base.options.bin_type;
+    arguments.queries.options.dataset = "test";
     run_search(arguments);
   });
 }

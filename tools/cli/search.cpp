@@ -22,7 +22,7 @@ void search_into(datasets::ResultWriter& writer, const SearchArguments& argument
 
   IndexOptions options = arguments.settings.index;
   options.borrow = true;
-  options.expected_queries = queries->rows();
+  options.expected_queries = queries->rows().value_or(-1);
   const Index index(context, base.vectors, options);
   const double build_time = stopwatch.lap();
 
@@ -33,8 +33,9 @@ void search_into(datasets::ResultWriter& writer, const SearchArguments& argument
   if (arguments.verbose) {
     fmt::print(stderr, "device: {}\nbase: {} x {} {}, indexed in {:.1f} ms\n", to_string(index.device()),
                index.size(), index.dimension(), to_string(base.vectors.type), build_time);
-    fmt::print(stderr, "queries: {} x {} {}, searched and written in {:.1f} ms\n{}", queries->rows(),
-               queries->dimension(), to_string(queries->type()), stopwatch.lap(), describe_passes(report));
+    fmt::print(stderr, "queries: {} x {} {}, searched and written in {:.1f} ms\n{}",
+               queries->rows().value_or(-1), queries->dimension(), to_string(queries->type()),
+               stopwatch.lap(), describe_passes(report));
   }
 }
 
