@@ -26,6 +26,8 @@ target_compile_options(nearcode_settings INTERFACE
 set_target_properties(nearcode_objects PROPERTIES CUDA_ARCHITECTURES OFF)
 target_sources(nearcode_objects PRIVATE
   engine/cuda/cublas.cpp
+  engine/cuda/feed.cpp
+  engine/cuda/homes.cpp
   engine/cuda/rows.cpp
   engine/cuda/runtime.cpp
   engine/cuda/scratch.cpp

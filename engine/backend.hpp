@@ -51,6 +51,9 @@ class Searcher {
   /// There is always room for the exhaustive pass.
   virtual std::int64_t start_pass(const Pass& pass) = 0;
 
+  /// A slice of this pass takes as long with fewer queries than this, so it is not cut shorter to save time.
+  [[nodiscard]] virtual std::int64_t worthwhile_slice() const { return 1; }
+
   /// Checks the values of a slice's queries and puts them in the form that the pass reads.
   /// The next stages work on this slice.
   virtual void prepare(Slice slice) = 0;

@@ -90,6 +90,11 @@ void MemoryPool::require(std::size_t bytes, const char* purpose) {
   if (bytes > budget_ - kept_bytes_) refuse(bytes, purpose);
 }
 
+MemoryPool::Usage MemoryPool::usage() const {
+  const std::lock_guard lock(mutex_);
+  return {budget_, kept_bytes_, lent_bytes_};
+}
+
 std::size_t MemoryPool::peak() const {
   const std::lock_guard lock(mutex_);
   return peak_;

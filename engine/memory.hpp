@@ -64,6 +64,13 @@ class MemoryPool : public std::enable_shared_from_this<MemoryPool> {
   /// Throws OutOfMemory, saying how much is needed in all, unless `bytes` more can fit in the budget.
   void require(std::size_t bytes, const char* purpose);
 
+  struct Usage {
+    std::size_t budget;
+    std::size_t kept;  ///< by `allocate`
+    std::size_t lent;  ///< by `borrow`
+  };
+  [[nodiscard]] Usage usage() const;
+
   [[nodiscard]] std::size_t peak() const;
 
  private:

@@ -73,7 +73,8 @@ class Search {
       const std::int64_t room = searcher.start_pass(pass);
       if (room == 0) continue;
       const std::int64_t longest =
-          longest_slice(backend_.shape(), pass, context_.resources().threads.threads());
+          std::max(longest_slice(backend_.shape(), pass, context_.resources().threads.threads()),
+                   searcher.worthwhile_slice());
       const std::int64_t step = even_step(open, std::min(room, longest));
       for (std::int64_t first = 0; first < open; first += step) {
         context_.throw_if_cancelled();

@@ -23,23 +23,37 @@ std::set<Precision> first_precisions(const IndexShape& shape) {
 
 std::size_t lay_out(gpu::PackedRows& rows, std::byte* memory) {
   Carver carver(memory);
-  rows.codes.data =
-      carver.take<std::byte>(std::int64_t{rows.tiles} * gpu::tile_rows * rows.codes.vector_bytes());
-  rows.headers = rows.codes.precision == Precision::int8
-                     ? static_cast<void*>(carver.take<gpu::TileHeader<int>>(rows.tiles))
-                     : carver.take<gpu::TileHeader<float>>(rows.tiles);
+  rows.codes.data = carver.take<std::byte>(rows.tiles * tile_bytes(rows.codes));
+  rows.headers = carver.take<std::byte>(rows.tiles * header_bytes(rows.codes));
   return carver.used();
 }
 
-std::size_t lay_out(gpu::RowRanking& ranking, std::int64_t rows, std::byte* memory) {
-  Carver carver(memory);
-  ranking.keys = carver.take<std::uint64_t>(2 * rows);
-  ranking.rows = carver.take<std::int32_t>(2 * rows);
-  ranking.class_counts = carver.take<int>(gpu::length_classes);
-  ranking.sort_bytes = gpu::ranking_space_bytes(rows);
-  ranking.sort_space = carver.take<std::byte>(static_cast<std::int64_t>(ranking.sort_bytes));
-  return carver.used();
+std::size_t packed_bytes(gpu::PackedRows layout) { return lay_out(layout, nullptr); }
+
+/// The pairs that are sorted go where `pairs` is, which may be `on_gpu` itself.
+gpu::RowRanking lay_out_ranking(std::int64_t rows, Carver& on_gpu, Carver& pairs) {
+  const std::size_t sort_bytes = gpu::ranking_space_bytes(rows);
+  return {.keys = pairs.take<std::uint64_t>(2 * rows),
+          .rows = pairs.take<std::int32_t>(2 * rows),
+          .class_counts = on_gpu.take<int>(gpu::length_classes),
+          .sort_space = on_gpu.take<std::byte>(static_cast<std::int64_t>(sort_bytes)),
+          .sort_bytes = sort_bytes};
 }
+
+struct RankingBytes {
+  std::size_t on_gpu;
+  std::size_t pairs;
+};
+
+RankingBytes ranking_bytes(std::int64_t rows) {
+  Carver on_gpu;
+  Carver pairs;
+  lay_out_ranking(rows, on_gpu, pairs);
+  return {on_gpu.used(), pairs.used()};
+}
+
+/// Enough scratch to take a query through rows that are in host memory.
+std::size_t least_for_streaming(std::int64_t dimension) { return (2U << 20U) + 1024 * dimension; }
 
 void copy_and_wait(void* to, const void* from, std::size_t bytes, gpu::Queue queue) {
   gpu::check(cudaMemcpyAsync(to, from, bytes, cudaMemcpyDefault, queue.stream), "to copy memory");
@@ -64,51 +78,76 @@ std::unique_ptr<Backend> make_backend(const Context& context, int ordinal, const
 
 GpuRows::GpuRows(const Context& context, int ordinal, const Vectors& rows, const IndexShape& shape,
                  bool borrow)
-    : Backend(shape, Device::cuda(ordinal)), pool_(Gpu::of(context, ordinal).memory) {
+    : Backend(shape, Device::cuda(ordinal)),
+      gpu_pool_(Gpu::of(context, ordinal).memory),
+      host_pool_(Gpu::of(context, ordinal).pinned),
+      tiles_(static_cast<int>(divide_up<std::int64_t>(rows.rows, gpu::tile_rows))) {
   Gpu& gpu = Gpu::of(context, ordinal);
   const gpu::Queue queue{context.stream(), gpu.processors};
   if (rows.device.is_cuda() && rows.rows > 0) check_on_device("base", rows.data);
-  const bool is_borrowed = borrow && rows.device.is_cuda() && rows.column_stride == 1;
-  tiles_ = static_cast<int>(divide_up<std::int64_t>(rows.rows, gpu::tile_rows));
+  const auto [values, squares, centre] = allocate(rows, borrow);
 
-  std::byte* values = nullptr;
-  double* squares = nullptr;
-  double* centre = nullptr;
-  const auto lay_out_rows = [&](std::byte* memory) {
-    Carver carver(memory);
-    values = carver.take<std::byte>(is_borrowed ? 0 : static_cast<std::int64_t>(dense_bytes(rows)));
-    squares = shape.metric == Metric::cosine ? carver.take<double>(rows.rows) : nullptr;
-    centre = carver.take<double>(padded_centre(rows.dimension));
-    order_ = carver.take<std::int32_t>(std::int64_t{tiles_ + gpu::length_classes} * gpu::tile_rows);
-    return carver.used();
-  };
-  const std::set<Precision> precisions = first_precisions(shape);
-  std::size_t copy_bytes = 0;
-  for (const Precision precision : precisions) {
-    gpu::PackedRows layout = packed_layout(precision);
-    copy_bytes += lay_out(layout, nullptr);
-  }
-  gpu::RowRanking ranking{};
-  pool_->require(lay_out_rows(nullptr) + std::max(copy_bytes, lay_out(ranking, rows.rows, nullptr)),
-                 "the index");
-  memory_ = pool_->allocate(lay_out_rows(nullptr), "the index");
-  lay_out_rows(memory_.data());
-
-  stored_ = {is_borrowed ? rows : Vectors(values, rows.type, rows.rows, rows.dimension, device()),
-             shape.metric, squares};
   Transfer transfer(context, gpu, queue.stream);
   StreamGuard guard(queue.stream);
-  if (!is_borrowed) transfer.to_device(rows, values);
+  if (values != nullptr && rows_home_ == Home::host && !rows.device.is_cuda()) {
+    StreamGuard(queue.stream).wait();  // the caller's stream may still be writing them
+    copy_dense(context.resources().threads, rows, values);
+  } else if (values != nullptr) {
+    transfer.to_device(rows, values);
+  }
   check_and_frame(context, queue, squares, centre);
   context.throw_if_cancelled();
   if (rows.rows > 0 && shape.route != Route::direct) put_in_order(queue);
-  for (const Precision precision : precisions) pack(precision, queue);
+  for (const Precision precision : first_precisions(shape)) pack(precision, queue);
+}
+
+GpuRows::Arrays GpuRows::allocate(const Vectors& rows, bool borrow) {
+  const bool is_cosine = shape().metric == Metric::cosine;
+  const std::int64_t places = std::int64_t{tiles_ + gpu::length_classes} * gpu::tile_rows;
+  bool is_borrowed = borrow && rows.device.is_cuda() && rows.column_stride == 1;
+
+  // Every query sweeps a copy, and looks up only a few of the other arrays' entries.
+  HomeChooser homes(*gpu_pool_);
+  for (const Precision precision : first_precisions(shape()))
+    homes.choose(packed_bytes(packed_layout(precision)));
+  const Home order_home = homes.choose(places * sizeof *order_);
+  const Home squares_home = homes.choose(is_cosine ? rows.rows * sizeof(double) : 0);
+  rows_home_ = homes.choose(is_borrowed ? 0 : dense_bytes(rows));
+  if (borrow && rows_home_ == Home::host && !rows.device.is_cuda() && is_dense(rows)) {
+    locked_pages_ = lock_pages(rows.data, dense_bytes(rows), device().ordinal);
+    is_borrowed = locked_pages_ != nullptr;
+  }
+
+  Arrays arrays;
+  const auto lay_out_arrays = [&] {
+    Carver on_gpu(gpu_memory_.data());
+    Carver on_host(host_memory_.data());
+    const auto in = [&](Home home) -> Carver& { return home == Home::gpu ? on_gpu : on_host; };
+    if (!is_borrowed)
+      arrays.values = in(rows_home_).take<std::byte>(static_cast<std::int64_t>(dense_bytes(rows)));
+    if (is_cosine) arrays.squares = in(squares_home).take<double>(rows.rows);
+    arrays.centre = on_gpu.take<double>(padded_centre(rows.dimension));
+    order_ = in(order_home).take<std::int32_t>(places);
+    return std::pair(on_gpu.used(), on_host.used());
+  };
+  const auto [gpu_bytes, host_bytes] = lay_out_arrays();
+  const std::size_t for_a_search = std::min(homes.host_bytes(), least_for_streaming(rows.dimension));
+  gpu_pool_->require(gpu_bytes + std::max(ranking_bytes(rows.rows).on_gpu, for_a_search), "the index");
+  gpu_memory_ = gpu_pool_->allocate(gpu_bytes, "the index");
+  host_memory_ = host_pool_->allocate(host_bytes, "the index");
+  lay_out_arrays();
+
+  stored_ = {{is_borrowed ? rows.data : arrays.values, rows.type, rows.rows, rows.dimension, device()},
+             shape().metric,
+             arrays.squares};
+  if (is_borrowed && rows.device.is_cuda()) stored_.vectors.row_stride = rows.row_stride;
+  return arrays;
 }
 
 void GpuRows::check_and_frame(const Context& context, gpu::Queue queue, double* squares, double* centre) {
   const Vectors& rows = stored_.vectors;
   if (rows.rows > 0) {
-    auto* first_bad_on_device = reinterpret_cast<unsigned*>(order_);  // not in use yet
+    auto* first_bad_on_device = reinterpret_cast<unsigned*>(centre);  // not in use yet
     unsigned first_bad = 0;
     fill(first_bad_on_device, 0xff, sizeof first_bad, queue);
     gpu::check_rows(queue, rows, squares, first_bad_on_device);
@@ -127,11 +166,16 @@ void GpuRows::check_and_frame(const Context& context, gpu::Queue queue, double* 
 
 void GpuRows::put_in_order(gpu::Queue queue) {
   const std::int64_t rows = shape().rows;
-  gpu::RowRanking ranking{};
-  const std::size_t bytes = lay_out(ranking, rows, nullptr);
-  const Block scratch = pool_->borrow(bytes, bytes);
+  const RankingBytes bytes = ranking_bytes(rows);
+  const MemoryPool::Usage usage = gpu_pool_->usage();
+  const bool pairs_fit = bytes.on_gpu + bytes.pairs <= usage.budget - usage.kept;
+  const std::size_t gpu_bytes = bytes.on_gpu + (pairs_fit ? bytes.pairs : 0);
+  const Block scratch = gpu_pool_->borrow(gpu_bytes, gpu_bytes);
+  const Block host_scratch = host_pool_->allocate(pairs_fit ? 0 : bytes.pairs, "the index");
   StreamGuard guard(queue.stream);
-  lay_out(ranking, rows, scratch.data());
+  Carver on_gpu(scratch.data());
+  Carver on_host(host_scratch.data());
+  gpu::RowRanking ranking = lay_out_ranking(rows, on_gpu, pairs_fit ? on_gpu : on_host);
 
   gpu::ClassCounts counts{};
   fill(ranking.class_counts, 0, sizeof counts, queue);
@@ -157,10 +201,11 @@ gpu::PackedRows GpuRows::packed_layout(Precision precision) const {
 
 const gpu::PackedRows& GpuRows::pack(Precision precision, gpu::Queue queue) const {
   const std::lock_guard lock(copies_mutex_);
-  Copy& copy = copies_.at(precision == Precision::int8 ? 0 : 1);
+  Copy& copy = copy_in(precision);
   if (copy.memory.size() == 0) {
     Copy made{.memory = {}, .rows = packed_layout(precision)};
-    made.memory = pool_->allocate(lay_out(made.rows, nullptr), "the index");
+    made.home = HomeChooser(*gpu_pool_).choose(packed_bytes(made.rows));
+    made.memory = pool(made.home).allocate(packed_bytes(made.rows), "the index");
     lay_out(made.rows, made.memory.data());
     StreamGuard guard(queue.stream);
     gpu::pack_rows(queue, stored_, frame_, made.rows);
@@ -176,6 +221,12 @@ const gpu::PackedRows* GpuRows::packed(Precision precision, gpu::Queue queue) co
   } catch (const OutOfMemory&) {
     return nullptr;
   }
+}
+
+Home GpuRows::home(Precision precision) const {
+  if (!uses_codes(precision)) return rows_home_;
+  const std::lock_guard lock(copies_mutex_);
+  return copy_in(precision).home;
 }
 
 }  // namespace nearcode::engine::cuda

@@ -1,17 +1,23 @@
-// The rows of an index on a GPU: as the user gave them, and as the screens read them.
+// The rows of a GPU's index: as the user gave them, and as the screens read them.
 #pragma once
 
 #include <array>
 #include <mutex>
 
 #include "engine/backend.hpp"
-#include "engine/cuda/runtime.hpp"
+#include "engine/cuda/homes.hpp"
 
 namespace nearcode::engine::cuda {
 
 /// Whether a pass multiplies codes, and so needs a packed copy of the rows.
 inline bool uses_codes(Precision precision) {
   return precision == Precision::int8 || precision == Precision::float16;
+}
+
+inline std::int64_t tile_bytes(const gpu::Codes& codes) { return gpu::tile_rows * codes.vector_bytes(); }
+
+inline std::int64_t header_bytes(const gpu::Codes& codes) {
+  return codes.precision == Precision::int8 ? sizeof(gpu::TileHeader<int>) : sizeof(gpu::TileHeader<float>);
 }
 
 class GpuRows final : public Backend {
@@ -31,18 +37,38 @@ class GpuRows final : public Backend {
   /// for.
   [[nodiscard]] const gpu::PackedRows* packed(Precision precision, gpu::Queue queue) const;
 
+  /// The home of what a pass in `precision` sweeps: the rows, or a copy that `packed` has returned.
+  [[nodiscard]] Home home(Precision precision) const;
+
  private:
   struct Copy {
+    Home home = Home::gpu;
     Block memory;
     gpu::PackedRows rows;
   };
 
+  /// What the constructor has yet to fill.
+  struct Arrays {
+    std::byte* values = nullptr;  ///< null if the rows are borrowed
+    double* squares = nullptr;
+    double* centre = nullptr;
+  };
+
+  Arrays allocate(const Vectors& rows, bool borrow);
+  [[nodiscard]] MemoryPool& pool(Home home) const { return home == Home::gpu ? *gpu_pool_ : *host_pool_; }
+  [[nodiscard]] Copy& copy_in(Precision precision) const {
+    return copies_.at(precision == Precision::int8 ? 0 : 1);
+  }
   void check_and_frame(const Context& context, gpu::Queue queue, double* squares, double* centre);
   void put_in_order(gpu::Queue queue);
   const gpu::PackedRows& pack(Precision precision, gpu::Queue queue) const;
 
-  std::shared_ptr<MemoryPool> pool_;
-  Block memory_;
+  std::shared_ptr<MemoryPool> gpu_pool_;
+  std::shared_ptr<MemoryPool> host_pool_;
+  Block gpu_memory_;
+  Block host_memory_;
+  std::shared_ptr<const void> locked_pages_;  ///< of rows borrowed in host memory
+  Home rows_home_ = Home::gpu;
   gpu::StoredRows stored_;
   gpu::DeviceFrame frame_;
   std::int32_t* order_ = nullptr;

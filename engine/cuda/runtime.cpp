@@ -51,12 +51,7 @@ class ScopedAllocator final : public Allocator {
   }
 
   void release(void* memory, std::size_t bytes, int ordinal) noexcept override {
-    try {
-      const DeviceScope scope(ordinal);
-      inner_->release(memory, bytes, ordinal);
-    } catch (const Error&) {
-      // CUDA has shut down, or this is a forked child: the memory is gone already.
-    }
+    release_on(ordinal, [&] { inner_->release(memory, bytes, ordinal); });
   }
 
  private:
@@ -67,6 +62,18 @@ std::shared_ptr<MemoryPool> make_pool(std::shared_ptr<Allocator> allocator, int 
                                       std::string place) {
   return std::make_shared<MemoryPool>(std::make_shared<ScopedAllocator>(std::move(allocator)), ordinal,
                                       budget, std::move(place));
+}
+
+OwnedStream make_stream() {
+  cudaStream_t stream = nullptr;
+  gpu::check(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking), "to create a stream");
+  return {stream, cudaStreamDestroy};
+}
+
+Event make_event() {
+  cudaEvent_t event = nullptr;
+  gpu::check(cudaEventCreateWithFlags(&event, cudaEventDisableTiming), "to create an event");
+  return {event, cudaEventDestroy};
 }
 
 }  // namespace
@@ -130,10 +137,7 @@ DeviceScope::~DeviceScope() {
   if (previous_ != ordinal_) cudaSetDevice(previous_);
 }
 
-Station::Station() {
-  cudaStream_t stream = nullptr;
-  gpu::check(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking), "to create a stream");
-  stream_.reset(stream);
+Station::Station() : stream_(make_stream()) {
   void* signals = nullptr;
   gpu::check(cudaHostAlloc(&signals, sizeof(gpu::Signals), cudaHostAllocMapped), "to allocate pinned memory");
   signals_.reset(static_cast<gpu::Signals*>(signals));
@@ -142,6 +146,11 @@ Station::Station() {
 Cublas& Station::cublas() {
   if (!cublas_) cublas_ = std::make_unique<Cublas>();
   return *cublas_;
+}
+
+const CopyStream& Station::copy_stream() {
+  if (!copy_stream_) copy_stream_ = {make_stream(), make_event(), make_event()};
+  return *copy_stream_;
 }
 
 Gpu& Gpu::of(const Context& context, int ordinal) {

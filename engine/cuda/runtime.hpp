@@ -5,6 +5,7 @@
 
 #include <memory>
 #include <mutex>
+#include <optional>
 #include <vector>
 
 #include "engine/cuda/cublas.hpp"
@@ -29,6 +30,17 @@ class DeviceScope {
   int previous_ = 0;
 };
 
+/// Calls `release` with a GPU current, whichever thread drops what it frees.
+template <class Function>
+void release_on(int ordinal, Function release) noexcept {
+  try {
+    const DeviceScope scope(ordinal);
+    release();
+  } catch (const Error&) {
+    // CUDA has shut down, or this is a forked child: the memory is gone already.
+  }
+}
+
 /// Waits for a stream when it goes out of scope, so that no memory is given back while kernels still use it.
 /// Declare it after that memory.
 class StreamGuard {
@@ -42,6 +54,9 @@ class StreamGuard {
 
   void mark_busy() { is_busy_ = true; }
 
+  /// For when another guarded stream waits for this one's work.
+  void dismiss() { is_busy_ = false; }
+
   void wait() {
     if (is_busy_) gpu::check(cudaStreamSynchronize(stream_), "while running kernels");
     is_busy_ = false;
@@ -52,6 +67,16 @@ class StreamGuard {
   bool is_busy_ = true;
 };
 
+using OwnedStream = std::unique_ptr<CUstream_st, decltype(&cudaStreamDestroy)>;
+using Event = std::unique_ptr<CUevent_st, decltype(&cudaEventDestroy)>;
+
+/// A stream for copies that run beside a search's kernels, and the events that order the two.
+struct CopyStream {
+  OwnedStream stream;
+  Event landed;
+  Event freed;
+};
+
 /// What one search at a time needs besides scratch memory, and is slow to make.
 class Station {
  public:
@@ -60,11 +85,13 @@ class Station {
   [[nodiscard]] cudaStream_t stream() const { return stream_.get(); }
   [[nodiscard]] gpu::Signals* signals() const { return signals_.get(); }
   Cublas& cublas();
+  const CopyStream& copy_stream();
 
  private:
-  std::unique_ptr<CUstream_st, decltype(&cudaStreamDestroy)> stream_{nullptr, cudaStreamDestroy};
+  OwnedStream stream_;
   std::unique_ptr<gpu::Signals, decltype(&cudaFreeHost)> signals_{nullptr, cudaFreeHost};
   std::unique_ptr<Cublas> cublas_;
+  std::optional<CopyStream> copy_stream_;
 };
 
 class Gpu final : public GpuResources {

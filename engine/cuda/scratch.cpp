@@ -10,6 +10,10 @@ namespace {
 /// Beyond this a matrix for a chunk is no quicker.
 constexpr std::int64_t ample_matrix_bytes = 256 << 20;
 
+/// A streamed chunk: enough to be worth its launches, and so much that they no longer show.
+constexpr std::int64_t least_streamed_bytes = 128 << 10;
+constexpr std::int64_t ample_streamed_bytes = 16 << 20;
+
 /// So few queries make one block, and only more bins can spread their sample over the chip.
 constexpr std::int64_t few_queries = 64;
 
@@ -44,6 +48,15 @@ PassLayout::PassLayout(const GpuRows& rows, const Pass& pass, std::int64_t k, in
                                       : static_cast<int>(divide_up<std::int64_t>(rows_, gpu::tile_rows));
   // The int8 screen cannot tell the places that pad its tiles from rows.
   if (pass.precision == Precision::int8) pass_.capacity += std::int64_t{tiles_} * gpu::tile_rows - rows_;
+
+  if (rows.home(pass.precision) == Home::gpu) return;
+  if (uses_codes(pass.precision)) {
+    streamed_ = {tile_bytes(codes_), header_bytes(codes_)};
+  } else {
+    const std::int64_t count = pass.method == Method::exhaustive ? 1 : gpu::tile_rows;
+    streamed_ = {count * static_cast<std::int64_t>(row_bytes(rows.stored().vectors)),
+                 rows.stored().squares == nullptr ? 0 : count * std::int64_t{sizeof(double)}};
+  }
 }
 
 int PassLayout::block_queries(std::int64_t queries) const {
@@ -75,18 +88,35 @@ gpu::Sweep PassLayout::sample_sweep(std::int64_t queries) const {
           .cautious = pass_.sample.safe};
 }
 
+int PassLayout::longest_bin() const {
+  return pass_.sample.rank > 0 ? sample_sweep(INT32_MAX).steps_per_bin : 1;
+}
+
 ChunkRange PassLayout::chunk_range(std::int64_t queries) const {
+  const ChunkRange matrix = matrix_range(queries);
+  if (!is_streamed()) return matrix;
+  const ChunkRange limit = matrix.most > 0 ? matrix : ChunkRange{tiles_, tiles_};
+  const auto length = [&](std::int64_t bytes) {
+    return std::max<std::int64_t>(longest_bin(), bytes / (streamed_.vectors + streamed_.terms));
+  };
+  // The buffers grow with the slice, or its lists would leave them only the least.
+  const std::int64_t share =
+      std::clamp(queries * (2048 + 8 * k_), least_streamed_bytes, ample_streamed_bytes);
+  return {std::min(limit.least, length(share)), std::min(limit.most, length(ample_streamed_bytes))};
+}
+
+ChunkRange PassLayout::matrix_range(std::int64_t queries) const {
   if (pass_.method == Method::exhaustive) {
     const std::int64_t least = std::min(rows_, std::max<std::int64_t>(4096, 2 * k_));
     return {least, std::clamp<std::int64_t>(4 * ample_matrix_bytes / 8 / queries, least, rows_)};
   }
   if (pass_.route != Route::cublas) return {0, 0};
   // The running best wants all the rows at once; a sample wants whole bins.
-  const int bin = pass_.sample.rank > 0 ? sample_sweep(INT32_MAX).steps_per_bin : 1;
-  const std::int64_t least = pass_.method == Method::nearest ? tiles_ : std::min(tiles_, std::max(16, bin));
-  const std::int64_t tile_bytes =
+  const std::int64_t least =
+      pass_.method == Method::nearest ? tiles_ : std::min(tiles_, std::max(16, longest_bin()));
+  const std::int64_t product_bytes =
       round_up<std::int64_t>(queries, gpu::dense_block_queries) * gpu::tile_rows * 4;
-  return {least, std::clamp<std::int64_t>(ample_matrix_bytes / tile_bytes, least, tiles_)};
+  return {least, std::clamp<std::int64_t>(ample_matrix_bytes / product_bytes, least, tiles_)};
 }
 
 PassLayout::Scratch PassLayout::lay_out(std::int64_t queries, int block_queries, std::int64_t chunk,
@@ -128,6 +158,12 @@ PassLayout::Scratch PassLayout::lay_out(std::int64_t queries, int block_queries,
   if (is_long)
     scratch.entries.sort_space =
         carver.take<std::byte>(static_cast<std::int64_t>(gpu::sort_space_bytes(entries)));
+  if (is_streamed()) {
+    for (FeedBuffer& buffer : scratch.buffers) {
+      buffer = {carver.take<std::byte>(chunk * streamed_.vectors),
+                carver.take<std::byte>(chunk * streamed_.terms)};
+    }
+  }
   scratch.chunk = chunk;
   scratch.bytes = carver.used();
   return scratch;

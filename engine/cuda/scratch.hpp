@@ -2,6 +2,7 @@
 // turn. Given no memory, the same functions measure it.
 #pragma once
 
+#include "engine/cuda/feed.hpp"
 #include "engine/cuda/rows.hpp"
 
 namespace nearcode::engine::cuda {
@@ -20,7 +21,8 @@ struct BatchScratch {
   std::size_t bytes = 0;
 };
 
-/// The cuBLAS route and the exhaustive pass write a matrix for a *chunk* of the rows at a time.
+/// The cuBLAS route and the exhaustive pass write a matrix for a *chunk* of the rows at a time, and rows
+/// in host memory are streamed to the GPU a chunk at a time.
 struct ChunkRange {
   std::int64_t least;
   std::int64_t most;
@@ -37,7 +39,8 @@ class PassLayout {
     float* products = nullptr;
     std::byte* cublas_space = nullptr;
     double* keys = nullptr;
-    std::int64_t chunk = 0;  ///< tiles for cuBLAS, rows for the exhaustive pass
+    FeedBuffers buffers;
+    std::int64_t chunk = 0;  ///< tiles for a screen, rows for the exhaustive pass; 0 if there are no chunks
     std::size_t bytes = 0;
   };
 
@@ -50,12 +53,21 @@ class PassLayout {
 
   [[nodiscard]] gpu::Sweep sample_sweep(std::int64_t queries) const;
   [[nodiscard]] gpu::Sweep full_sweep() const;
+  [[nodiscard]] bool is_streamed() const { return streamed_.vectors > 0; }
 
  private:
   [[nodiscard]] Scratch lay_out(std::int64_t queries, int block_queries, std::int64_t chunk,
                                 std::byte* memory) const;
   [[nodiscard]] int block_queries(std::int64_t queries) const;
   [[nodiscard]] ChunkRange chunk_range(std::int64_t queries) const;
+  [[nodiscard]] ChunkRange matrix_range(std::int64_t queries) const;
+  [[nodiscard]] int longest_bin() const;
+
+  /// The bytes of one tile or row of a chunk in a FeedBuffer; zeros if the pass finds them on the GPU.
+  struct {
+    std::int64_t vectors = 0;
+    std::int64_t terms = 0;
+  } streamed_;
 
   Pass pass_;
   gpu::Codes codes_;

@@ -5,16 +5,29 @@
 namespace nearcode::engine::cuda {
 
 void Screen::run(const gpu::Sweep& sweep) const {
-  if (route == Route::wgmma) return gpu::screen_wgmma(queue, slice.slots, *packed, sweep);
-  if (route == Route::mma) return gpu::screen_mma(queue, slice.slots, *packed, sweep);
-  if (route == Route::direct) return gpu::screen_direct(queue, batch, slice.slots, stored, sweep);
-
-  const int length = static_cast<int>(slice.chunk) / sweep.steps_per_bin * sweep.steps_per_bin;
-  for (gpu::Sweep part = sweep; part.begin < sweep.end; part.begin = part.end) {
-    part.end = std::min(sweep.end, part.begin + length);
-    station.cublas().multiply(queue.stream, slice.cublas_space, slice.slots, *packed, part, slice.products);
-    gpu::screen_dense(queue, slice.slots, *packed, slice.products, part);
+  const auto chunk = static_cast<int>(slice.chunk);
+  const int steps = sweep.end - sweep.begin;
+  const int length = chunk == 0 || chunk >= steps ? steps : chunk / sweep.steps_per_bin * sweep.steps_per_bin;
+  Feed feed(station, queue.stream, slice.buffers);
+  for (int begin = sweep.begin; begin < sweep.end; begin += length) {
+    gpu::Sweep part = sweep;
+    part.begin = begin;
+    part.end = std::min(sweep.end, begin + length);
+    if (route == Route::direct) {
+      const gpu::StoredRows rows = feed.bring(stored, part);
+      gpu::screen_direct(queue, batch, slice.slots, rows, part);
+    } else {
+      const gpu::PackedRows rows = feed.bring(*packed, part);
+      multiply(rows, part);
+    }
   }
+}
+
+void Screen::multiply(const gpu::PackedRows& rows, const gpu::Sweep& part) const {
+  if (route == Route::wgmma) return gpu::screen_wgmma(queue, slice.slots, rows, part);
+  if (route == Route::mma) return gpu::screen_mma(queue, slice.slots, rows, part);
+  station.cublas().multiply(queue.stream, slice.cublas_space, slice.slots, rows, part, slice.products);
+  gpu::screen_dense(queue, slice.slots, rows, slice.products, part);
 }
 
 }  // namespace nearcode::engine::cuda

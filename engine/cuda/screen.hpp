@@ -1,4 +1,4 @@
-// Sends a sweep to the screen of a route.
+// Sends a sweep to the screen of a route, a chunk at a time if it has to be.
 #pragma once
 
 #include "engine/cuda/scratch.hpp"
@@ -15,6 +15,9 @@ struct Screen {
   const gpu::PackedRows* packed;  ///< null on the direct route
 
   void run(const gpu::Sweep& sweep) const;
+
+ private:
+  void multiply(const gpu::PackedRows& rows, const gpu::Sweep& part) const;
 };
 
 }  // namespace nearcode::engine::cuda

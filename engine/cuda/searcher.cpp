@@ -15,6 +15,9 @@ constexpr std::int64_t longest_batch = 1 << 22;
 constexpr std::size_t ample_scratch = std::size_t{2} << 30U;
 constexpr std::size_t spare_scratch = 64U << 20U;
 
+/// With fewer queries than this, a screen of codes is quicker than the link that streams them.
+constexpr std::int64_t queries_for_the_link = 16'384;
+
 class GpuSearcher final : public Searcher {
  public:
   GpuSearcher(const GpuRows& rows, const Context& context, const Job& job)
@@ -26,6 +29,7 @@ class GpuSearcher final : public Searcher {
         queue_{job.lanes > 1 ? station_->stream() : context.stream(), gpu_.processors},
         transfer_(context, gpu_, queue_.stream),
         guard_(queue_.stream) {
+    packed_for(job.passes.front());  // its home decides the layout, and it gets its room before the scratch
     const PassLayout first = layout_of(job.passes.front());
     const PassLayout last = layout_of(job.passes.back());
     const std::size_t last_bytes = last.least_bytes(1);
@@ -72,12 +76,16 @@ class GpuSearcher final : public Searcher {
 
   std::int64_t start_pass(const Pass& pass) override {
     pass_ = pass;
+    packed_ = packed_for(pass);
     layout_ = layout_of(pass);
-    const std::int64_t room =
-        most_that_fit(open_, pass_room(), [&](std::int64_t queries) { return layout_.least_bytes(queries); });
-    packed_ = room > 0 && uses_codes(pass.precision) ? rows_.packed(pass.precision, queue_) : nullptr;
     *batch_.signals = {};
-    return uses_codes(pass.precision) && packed_ == nullptr ? 0 : room;
+    if (uses_codes(pass.precision) && packed_ == nullptr) return 0;
+    return most_that_fit(open_, pass_room(),
+                         [&](std::int64_t queries) { return layout_.least_bytes(queries); });
+  }
+
+  [[nodiscard]] std::int64_t worthwhile_slice() const override {
+    return packed_ != nullptr && layout_.is_streamed() ? queries_for_the_link : 1;
   }
 
   void prepare(Slice slice) override {
@@ -110,10 +118,12 @@ class GpuSearcher final : public Searcher {
 
   void exhaust() override {
     const std::int64_t rows = rows_.shape().rows;
+    Feed feed(*station_, queue_.stream, slice_.buffers);
     for (std::int64_t first = 0; first < rows; first += slice_.chunk) {
       const gpu::KeyMatrix matrix{slice_.keys, static_cast<int>(first),
                                   static_cast<int>(std::min(slice_.chunk, rows - first))};
-      gpu::compute_keys(queue_, batch_, slice_.slots, rows_.stored(), matrix);
+      gpu::compute_keys(queue_, batch_, slice_.slots, feed.bring(rows_.stored(), first, matrix.row_count),
+                        matrix);
       gpu::merge_keys(queue_, slice_.slots, batch_.k, matrix, slice_.entries);
     }
     gpu::deliver(queue_, batch_, slice_.slots, rows_.shape().metric, slice_.entries);
@@ -138,6 +148,11 @@ class GpuSearcher final : public Searcher {
   }
 
  private:
+  /// Makes the copy that a pass sweeps, if it needs one that is not there yet.
+  const gpu::PackedRows* packed_for(const Pass& pass) {
+    return uses_codes(pass.precision) ? rows_.packed(pass.precision, queue_) : nullptr;
+  }
+
   [[nodiscard]] PassLayout layout_of(const Pass& pass) const {
     return {rows_, pass, job_.k, gpu_.processors};
   }

@@ -18,6 +18,13 @@ cudaMemoryType memory_type(const void* data) {
   return attributes.type;
 }
 
+/// Both ends of dense vectors are asked about, since an index may have locked only a part of the same array.
+bool is_page_locked(const Vectors& dense) {
+  const auto* first = static_cast<const std::byte*>(dense.data);
+  return memory_type(first) != cudaMemoryTypeUnregistered &&
+         memory_type(first + dense_bytes(dense) - 1) != cudaMemoryTypeUnregistered;
+}
+
 void queue_copy(void* to, const void* from, std::size_t bytes, cudaStream_t stream) {
   gpu::check(cudaMemcpyAsync(to, from, bytes, cudaMemcpyDefault, stream), "to copy memory");
 }
@@ -50,7 +57,7 @@ std::byte* Transfer::staging(std::size_t bytes) {
 
 void Transfer::to_device(const Vectors& from, void* to) {
   if (from.rows == 0) return;
-  if (is_dense(from) && (from.device.is_cuda() || memory_type(from.data) != cudaMemoryTypeUnregistered)) {
+  if (is_dense(from) && (from.device.is_cuda() || is_page_locked(from))) {
     return queue_copy(to, from.data, dense_bytes(from), stream_);
   }
   if (from.device.is_cuda()) return gpu::gather({stream_, gpu_.processors}, from, to, from.type);

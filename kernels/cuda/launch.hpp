@@ -29,7 +29,7 @@ using ClassCounts = std::array<int, length_classes>;
 void check_rows(Queue queue, const Vectors& rows, double* squares, unsigned* first_bad);
 
 struct RowRanking {
-  std::uint64_t* keys;  ///< two for each row, as are the `rows`; the second halves hold the sorted result
+  std::uint64_t* keys;  ///< two for each row, as are the `rows`; both may be in host memory
   std::int32_t* rows;
   int* class_counts;  ///< zeros at first; class 0 is not counted
   std::byte* sort_space;
@@ -38,8 +38,8 @@ struct RowRanking {
 
 std::size_t ranking_space_bytes(std::int64_t rows);
 
-/// Sorts the rows by length class, then by falling bias.
-void rank_rows(Queue queue, const StoredRows& rows, const DeviceFrame& frame, const RowRanking& ranking);
+/// Sorts the rows by length class, then by falling bias, and points `ranking` at the halves that hold them.
+void rank_rows(Queue queue, const StoredRows& rows, const DeviceFrame& frame, RowRanking& ranking);
 
 /// Writes each row at its rank plus the shift of its class in `order`.
 void order_rows(Queue queue, std::int64_t rows, const RowRanking& ranking, const ClassCounts& shifts,

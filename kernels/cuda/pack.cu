@@ -65,7 +65,7 @@ __global__ __launch_bounds__(threads) void key_kernel(StoredRows rows, DeviceFra
 __global__ void order_kernel(std::int64_t rows, RowRanking ranking,
                              ::cuda::std::array<int, length_classes> shifts, std::int32_t* order) {
   const std::int64_t rank = grid_thread();
-  if (rank < rows) order[rank + shifts[ranking.keys[rows + rank] >> 32U]] = ranking.rows[rows + rank];
+  if (rank < rows) order[rank + shifts[ranking.keys[rank] >> 32U]] = ranking.rows[rank];
 }
 
 struct Worst {
@@ -126,9 +126,13 @@ __global__ __launch_bounds__(threads) void pack_kernel(StoredRows rows, DeviceFr
 }
 
 cudaError_t sort_ranking(cudaStream_t stream, std::int64_t rows, RowRanking& ranking) {
-  return cub::DeviceRadixSort::SortPairs(ranking.sort_space, ranking.sort_bytes, ranking.keys,
-                                         ranking.keys + rows, ranking.rows, ranking.rows + rows,
-                                         static_cast<int>(rows), 0, key_bits, stream);
+  cub::DoubleBuffer<std::uint64_t> keys(ranking.keys, ranking.keys + rows);
+  cub::DoubleBuffer<std::int32_t> numbers(ranking.rows, ranking.rows + rows);
+  const cudaError_t status = cub::DeviceRadixSort::SortPairs(
+      ranking.sort_space, ranking.sort_bytes, keys, numbers, static_cast<int>(rows), 0, key_bits, stream);
+  ranking.keys = keys.Current();
+  ranking.rows = numbers.Current();
+  return status;
 }
 
 }  // namespace
@@ -145,12 +149,11 @@ std::size_t ranking_space_bytes(std::int64_t rows) {
   return ranking.sort_bytes;
 }
 
-void rank_rows(Queue queue, const StoredRows& rows, const DeviceFrame& frame, const RowRanking& ranking) {
+void rank_rows(Queue queue, const StoredRows& rows, const DeviceFrame& frame, RowRanking& ranking) {
   with_elements(rows.vectors.data, rows.vectors.type, [&]<class T>(const T*) {
     launch(key_kernel<T>, queue, blocks_for(rows.vectors.rows, teams), threads, 0, rows, frame, ranking);
   });
-  RowRanking sorted = ranking;
-  check(sort_ranking(queue.stream, rows.vectors.rows, sorted), "to sort the rows");
+  check(sort_ranking(queue.stream, rows.vectors.rows, ranking), "to sort the rows");
 }
 
 void order_rows(Queue queue, std::int64_t rows, const RowRanking& ranking, const ClassCounts& shifts,
