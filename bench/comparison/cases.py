@@ -33,6 +33,7 @@ class Case:
     twist: str | None = None  # a key of data.TWISTS
     build_limit_ms: float | None = None
     most_checked: int | None = None  # for inputs where checking one query is itself an exhaustive search
+    budget_share: float | None = None  # the rows are in host memory, and the GPU may hold this share of them
 
     def limit_ms(self, times: Mapping[str, float]) -> float | None:
         if not isinstance(self.limit, Rival):
@@ -148,11 +149,18 @@ def _choice() -> Iterator[Case]:
             yield Case(f"auto/{start}-{number:02}", "gauss", *shape, None, "auto", from_host=True)
 
 
+# Each may take twice what bounds it: 28 ms to stream the int8 copy at 46 GB/s, or 27 ms of kernels.
+LARGE = [
+    Case("large/quarter", "embed", 10 * M, 128, 10_000, 10, 56, most_checked=1000, budget_share=1 / 4),
+    Case("large/half", "embed", 10 * M, 128, 10_000, 10, 54, most_checked=1000, budget_share=1 / 2),
+]
+
 SUITES = {
     "exact": EXACT,
     "cpu": list(_on_cpu()),
     "variants": [case for row in EXACT for case in _variants(row)],
     "hard": list(_hard()),
+    "large": LARGE,
     "sweep": list(_sweep("sweep", "cuda", 1, 2e9)),
     "sweep-cpu": list(_sweep("sweep-cpu", "cpu", 400, 2e8)),
     "auto": list(_choice()),

@@ -26,6 +26,7 @@ def _nearcode(case: Case, base: Tensor, queries: Any, settings: Settings) -> Sea
         base,
         metric,
         case.device,
+        memory=None if case.budget_share is None else int(case.budget_share * base.nbytes),
         threads=settings.threads,
         route=settings.route,
         precision=settings.precision,

@@ -66,13 +66,16 @@ def _warm_calls(search: Search, on_gpu: bool, seconds: float) -> tuple[list[floa
 def _measure_engine(
     engine: str, case: Case, base: Tensor, queries: Tensor, settings: Settings
 ) -> dict[str, Any] | None:
+    if case.budget_share is not None and engine != "nearcode":
+        return None  # the peers take no budget
     on_gpu = base.is_cuda
+    rows = base if case.budget_share is None else base.cpu()
     given = queries.cpu().numpy() if case.from_host or not on_gpu else queries
     if on_gpu:
         torch.cuda.empty_cache()  # what PyTorch keeps, other allocators cannot have
 
     def build() -> Search | None:
-        return BUILDERS[engine](case, base, given, settings)
+        return BUILDERS[engine](case, rows, given, settings)
 
     _timed(build, on_gpu)  # loads the engine and its kernels
     build_ms, search = _timed(build, on_gpu)
