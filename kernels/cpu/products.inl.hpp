@@ -117,6 +117,8 @@ class Products {
   }
 
   /// Takes the largest error in a tile off the thresholds, which leaves two operations for each row.
+  /// Where its verdict is close, its roundings are no larger than those of a score, and `float32_rounding`
+  /// has room for them.
   class Sieve {
    public:
     Sieve(const Products& products, const Scan& scan)

@@ -9,12 +9,15 @@ constexpr FloatTag f32;
 constexpr int float_lanes = hn::MaxLanes(f32);
 constexpr int tile_vectors = 2;
 constexpr int tile_rows = tile_vectors * float_lanes;
-constexpr int panel_queries =
-    HWY_TARGET == HWY_AVX3_DL ? 8 : 5;  // with six, GCC runs out of registers on AVX2
+
 constexpr std::size_t cache_line = 64;
 
-/// The queries whose sums are taken before the epilogue looks at them; a multiple of the panel.
+/// With six, GCC runs out of registers on AVX2.
+constexpr int panel_queries = HWY_TARGET == HWY_AVX3_DL ? 8 : 5;
+
+/// The queries whose sums are taken before the epilogue looks at them.
 constexpr std::int64_t sheet_queries = 40;
+static_assert(sheet_queries % panel_queries == 0 && largest_group % sheet_queries == 0);
 
 /// A value for each query of a scan, in whole vectors.
 using GroupFloats = float[round_up<std::int64_t>(largest_group, float_lanes)];
