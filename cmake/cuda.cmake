@@ -34,6 +34,7 @@ target_sources(nearcode_objects PRIVATE
   engine/cuda/screen.cpp
   engine/cuda/searcher.cpp
   engine/cuda/transfer.cpp
+  kernels/cuda/assign_wgmma.cu
   kernels/cuda/entries.cu
   kernels/cuda/exhaustive.cu
   kernels/cuda/gather.cu

@@ -60,7 +60,8 @@ CentredFrame choose_frame(const Vectors& sample, Metric metric, bool keep_bytes_
       lowest = std::min(lowest, value);
       highest = std::max(highest, value);
     }
-    centre[i] = median(column);
+    // Unless the rows are finer, the centre is exact in float32, where some kernels subtract it.
+    centre[i] = sample.type == ElementType::float64 ? median(column) : static_cast<float>(median(column));
   }
 
   // Whole numbers about a whole centre stay whole. Where the medians could push a byte out of int8's range,

@@ -8,8 +8,8 @@
 //
 // `offset`, `span` and `weight` belong to the query and `bias` to the row; a larger score is nearer. The
 // *exact score* of a row is its float64 key put through that formula. The bound covers the whole gap between
-// it and the screen's estimate, the key's own rounding included. Only upper ends bear on correctness: lower
-// ends just steer thresholds, which `is_proven` checks afterwards.
+// it and the screen's estimate, the key's own rounding included. A threshold may come from
+// anywhere, since `is_proven` checks it afterwards against the upper ends alone.
 #pragma once
 
 #include <cmath>
@@ -225,7 +225,7 @@ NEARCODE_SHARED bool is_proven(const ScoreScale& scale, double kth_key, float th
   return score_floor(scale, kth_key) >= threshold;
 }
 
-/// A row that the screen could not drop. `position` is its place in the screen's copy.
+/// A row that the screen could not drop. `position` names it in the screen's copy.
 struct alignas(8) Candidate {
   float upper;
   std::int32_t position;

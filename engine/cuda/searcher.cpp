@@ -26,7 +26,8 @@ class GpuSearcher final : public Searcher {
         gpu_(Gpu::of(context, rows.device().ordinal)),
         scope_(rows.device().ordinal),
         station_(gpu_.borrow_station()),
-        queue_{job.lanes > 1 ? station_->stream() : context.stream(), gpu_.processors},
+        queue_{job.lanes > 1 ? station_->stream() : context.stream(), gpu_.processors,
+               rows.shape().route == Route::wgmma},
         transfer_(context, gpu_, queue_.stream),
         guard_(queue_.stream) {
     packed_for(job.passes.front());  // its home decides the layout, and it gets its room before the scratch
@@ -91,7 +92,9 @@ class GpuSearcher final : public Searcher {
   void prepare(Slice slice) override {
     guard_.mark_busy();
     slice_ = layout_.carve(slice, scratch_.data() + batch_scratch_.bytes, pass_room());
-    gpu::prepare(queue_, batch_, slice_.slots, rows_.frame());
+    is_fused_ = pass_.route == Route::wgmma && pass_.method == Method::nearest && !layout_.is_streamed() &&
+                gpu::suits_assign_wgmma(queue_, batch_, slice.count, rows_.stored(), rows_.frame().frame);
+    if (!is_fused_) gpu::prepare(queue_, batch_, slice_.slots, rows_.frame());
   }
 
   void threshold() override {
@@ -100,9 +103,14 @@ class GpuSearcher final : public Searcher {
     gpu::raise_thresholds(queue_, slice_.slots, static_cast<int>(pass_.sample.rank));
   }
 
-  void screen() override { sweep(layout_.full_sweep()); }
+  void screen() override {
+    if (is_fused_)
+      return gpu::assign_wgmma(queue_, batch_, slice_.slots, rows_.stored(), rows_.frame(), *packed_);
+    sweep(layout_.full_sweep());
+  }
 
   void verify() override {
+    if (is_fused_) return;
     const gpu::Slots& slots = slice_.slots;
     const std::int32_t* order = packed_ == nullptr ? nullptr : packed_->order;
     if (pass_.method == Method::nearest) {
@@ -190,6 +198,7 @@ class GpuSearcher final : public Searcher {
   PassLayout layout_;
   const gpu::PackedRows* packed_ = nullptr;
   PassLayout::Scratch slice_;
+  bool is_fused_ = false;  ///< one kernel prepares, screens and verifies the slice
 };
 
 }  // namespace

@@ -17,8 +17,8 @@ class Backend;
 
 struct IndexOptions {
   Metric metric = Metric::sqeuclidean;
-  /// Refer to the caller's rows instead of copying them. They must outlive the index unchanged. Rows that
-  /// are on another device than the index, or whose column stride is not 1, are copied all the same.
+  /// Refer to the caller's rows instead of copying them. They must outlive the index unchanged. Rows whose
+  /// column stride is not 1 are copied all the same, as are host rows that fit in a GPU index's budget.
   bool borrow = false;
   /// How many queries the index will answer in all, for `device = automatic`; negative is "a great many".
   std::int64_t expected_queries = -1;

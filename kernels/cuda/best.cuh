@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cub/block/block_merge_sort.cuh>
+#include <cub/thread/thread_search.cuh>
 
 #include "kernels/cuda/team.cuh"
 
@@ -41,8 +42,13 @@ class BestNeighbors {
       if (count == known) return;
       complete(space_.items + known, count - known);
       __syncthreads();
-      sort(count);
-      if (threadIdx.x == 0) size_ = filled_ = min(count, k);
+      const int total = known == k ? drop_losers(known, count) : count;
+      if ((total - known) * divide_up(total, Threads) <= most_comparisons) {
+        merge_by_counting(known, total);
+      } else {
+        sort(total);
+      }
+      if (threadIdx.x == 0) size_ = filled_ = min(total, k);
       __syncthreads();
       sorted();
     }
@@ -52,19 +58,46 @@ class BestNeighbors {
   static constexpr int capacity = Threads * Items;
   using Sort = cub::BlockMergeSort<Neighbor, Threads, Items>;
 
+  /// Up to this many comparisons a thread, counting is quicker than sorting.
+  static constexpr int most_comparisons = 160;
+
+  /// Removes the newcomers that are not among the k best, and returns how many neighbours are left in all.
+  __device__ int drop_losers(int known, int count) {
+    const Neighbor last = space_.items[known - 1];
+    if (threadIdx.x == 0) filled_ = known;
+#pragma unroll 1
+    for (int first = known; first < count; first += Threads) {
+      const int place = first + static_cast<int>(threadIdx.x);
+      const Neighbor own = place < count ? space_.items[place] : last;
+      __syncthreads();
+      if (own < last) space_.items[atomicAdd(&filled_, 1)] = own;
+    }
+    __syncthreads();
+    return filled_;
+  }
+
+  /// A neighbour's rank is its rank among the known ones plus the number of nearer newcomers.
+  __device__ void merge_by_counting(int known, int count) {
+    Neighbor own[Items] = {};
+    int ranks[Items] = {};
+#pragma unroll
+    for (int i = 0; i < Items; ++i) {
+      const int place = i * Threads + static_cast<int>(threadIdx.x);
+      if (place >= count) break;
+      own[i] = space_.items[place];
+      ranks[i] = place < known ? place : cub::LowerBound(space_.items, known, own[i]);
+#pragma unroll 4
+      for (int other = known; other < count; ++other) ranks[i] += space_.items[other] < own[i] ? 1 : 0;
+    }
+    __syncthreads();
+#pragma unroll
+    for (int i = 0; i < Items; ++i) {
+      if (i * Threads + static_cast<int>(threadIdx.x) < count) space_.items[ranks[i]] = own[i];
+    }
+  }
+
   __device__ void sort(int count) {
     const auto thread = static_cast<int>(threadIdx.x);
-    if (count <= Threads) {  // counting the smaller ones is quicker for so few
-      const Neighbor own = thread < count ? space_.items[thread] : no_neighbor();
-      int rank = 0;
-      if (thread < count) {
-#pragma unroll 4
-        for (int i = 0; i < count; ++i) rank += space_.items[i] < own ? 1 : 0;
-      }
-      __syncthreads();
-      if (thread < count) space_.items[rank] = own;
-      return;
-    }
     Neighbor own[Items];
 #pragma unroll
     for (int i = 0; i < Items; ++i)

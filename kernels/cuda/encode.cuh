@@ -1,4 +1,4 @@
-// Measures one vector in an index's frame and rounds it to codes. A team does it, four elements to a lane,
+// Measures one vector in an index's frame and rounds it to codes. `Lanes` lanes do it, four elements to each,
 // for rows and queries alike.
 #pragma once
 
@@ -6,7 +6,7 @@
 
 #include <type_traits>
 
-#include "kernels/cuda/team.cuh"
+#include "kernels/cuda/keys.cuh"
 
 namespace nearcode::kernels::cuda {
 
@@ -18,7 +18,7 @@ struct Extent {
   bool is_acceptable;
 };
 
-template <class T>
+template <class T, int Lanes = team_size>
 class FramedVector {
  public:
   __device__ FramedVector(const T* values, const DeviceFrame& frame)
@@ -39,8 +39,10 @@ class FramedVector {
         acceptable &= is_acceptable(values[i]);
       }
     });
-    return {__hiloint2double(fold<team_size>(team_mask(), peak_bits, Larger()), 0), team_total(squares),
-            team_total(along_centre), __all_sync(team_mask(), acceptable) != 0};
+    // An unacceptable value is passed on as the highest peak.
+    peak_bits = fold<Lanes>(acceptable ? peak_bits : INT32_MAX, Larger());
+    return {__hiloint2double(peak_bits, 0), fold<Lanes>(squares, Sum()), fold<Lanes>(along_centre, Sum()),
+            peak_bits != INT32_MAX};
   }
 
   /// Writes the centred vector times `factor` as vector `index` of `codes`, or zeros if `factor` is 0.
@@ -69,7 +71,7 @@ class FramedVector {
 #pragma unroll
             for (int i = 0; i < 4; ++i) lost = fmaf(scaled[i] - kept[i], scaled[i] - kept[i], lost);
           });
-    return team_total(lost);
+    return fold<Lanes>(lost, Sum());
   }
 
  private:
@@ -79,15 +81,15 @@ class FramedVector {
   template <class Function>
   __device__ void visit(int end, Function function) const {
     constexpr int in_flight = 4;
-    constexpr int team_run = 4 * team_size;
+
 #pragma unroll 1
-    for (int first = 4 * team_lane(); first < end; first += in_flight * team_run) {
+    for (int first = 4 * (warp_lane() % Lanes); first < end; first += in_flight * 4 * Lanes) {
       Wide values[in_flight][4];
 #pragma unroll
-      for (int run = 0; run < in_flight; ++run) load(first + run * team_run, values[run]);
+      for (int run = 0; run < in_flight; ++run) load(first + run * 4 * Lanes, values[run]);
 #pragma unroll
       for (int run = 0; run < in_flight; ++run) {
-        const int at = first + run * team_run;
+        const int at = first + run * 4 * Lanes;
         if (at >= end) break;
         const double2 low = __ldg(reinterpret_cast<const double2*>(centre_ + at));
         const double2 high = __ldg(reinterpret_cast<const double2*>(centre_ + at + 2));
@@ -140,7 +142,7 @@ __device__ bool team_accepts(const T* values, int dimension) {
   bool acceptable = true;
 #pragma unroll 8
   for (int i = team_lane(); i < dimension; i += team_size) acceptable &= is_acceptable(widen(values[i]));
-  return __all_sync(team_mask(), acceptable) != 0;
+  return fold<team_size>(acceptable ? 1 : 0, Smaller()) != 0;
 }
 
 }  // namespace nearcode::kernels::cuda

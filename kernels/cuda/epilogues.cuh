@@ -6,7 +6,6 @@
 #pragma once
 
 #include <algorithm>
-#include <cub/warp/warp_reduce.cuh>
 #include <type_traits>
 
 #include "kernels/cuda/team.cuh"
@@ -79,24 +78,12 @@ class ProductBound {
   __device__ ProductBound(const Slots& slots, int warp_slot)
       : terms_{slots.terms[slot_of_side(warp_slot, 0)], slots.terms[slot_of_side(warp_slot, 1)]} {}
 
-  /// Adds the rows' biases to the scores, if the header has them. The header is not read afterwards.
+  __device__ ProductBound(const QueryTerms& first, const QueryTerms& second) : terms_{first, second} {}
+
+  /// Needs no scores, so it can be done while they are computed.
   template <class Score>
-  __device__ void apply(const TileHeader<Score>& header, Scores<Score>& scores,
-                        Interval (&intervals)[2]) const {
+  __device__ void find_intervals(const TileHeader<Score>& header, Interval (&intervals)[2]) const {
     const TileTerms tile = header.terms;
-    if constexpr (std::is_same_v<Score, float>) {
-      const float weights[2] = {terms_[0].weight * tile.inverse_scale, terms_[1].weight * tile.inverse_scale};
-#pragma unroll
-      for (int first = 0; first < group_rows; first += 4) {
-        const float4 four = *reinterpret_cast<const float4*>(header.biases + first * 4 + quad_lane() * 4);
-        const float biases[4] = {four.x, four.y, four.z, four.w};
-#pragma unroll
-        for (int i = 0; i < 8; ++i) {
-          float& score = scores.at(i / 4, first + i % 4);
-          score = fmaf(biases[i % 4], weights[i / 4], score);
-        }
-      }
-    }
 #pragma unroll
     for (int side = 0; side < 2; ++side) {
       const float error = score_error(terms_[side], tile.rows);
@@ -110,28 +97,77 @@ class ProductBound {
     }
   }
 
+  /// Adds the rows' biases to the scores, if the header has them.
+  template <class Score>
+  __device__ void add_biases(const TileHeader<Score>& header, const Interval (&intervals)[2],
+                             Scores<Score>& scores) const {
+    if constexpr (std::is_same_v<Score, float>) {
+      const float weights[2] = {terms_[0].weight * intervals[0].inverse_scale,
+                                terms_[1].weight * intervals[1].inverse_scale};
+#pragma unroll
+      for (int first = 0; first < group_rows; first += 4) {
+        const float4 four = *reinterpret_cast<const float4*>(header.biases + first * 4 + quad_lane() * 4);
+        const float biases[4] = {four.x, four.y, four.z, four.w};
+#pragma unroll
+        for (int i = 0; i < 8; ++i) {
+          float& score = scores.at(i / 4, first + i % 4);
+          score = fmaf(biases[i % 4], weights[i / 4], score);
+        }
+      }
+    }
+  }
+
+  template <class Score>
+  __device__ void apply(const TileHeader<Score>& header, Scores<Score>& scores,
+                        Interval (&intervals)[2]) const {
+    find_intervals(header, intervals);
+    add_biases(header, intervals, scores);
+  }
+
  private:
   QueryTerms terms_[2];
 };
 
 /// The members of one group that passed. They share the upper end of the best of them.
 struct Hit {
-  float upper = -HUGE_VALF;
-  int tile = 0;
-  unsigned members = 0;
+  float upper;
+  std::int32_t group;  ///< the name of member 0; see `position_of`
+  unsigned members;
+
+  __device__ static Hit none() { return {-HUGE_VALF, 0, 0}; }
+
+  template <class Score>
+  __device__ static Hit above(float threshold, float upper, const Scores<Score>& scores,
+                              const Interval& interval, int side, int tile) {
+    return {upper, tile * tile_rows + quad_lane() * group_rows,
+            scores.members_above(side, interval.value_with_upper(threshold))};
+  }
+
+  __device__ int last_member() const { return 31 - __clz(static_cast<int>(members)); }
+  __device__ std::int32_t last() const { return group + last_member(); }
+  __device__ void drop_last() { members ^= 1U << last_member(); }
 
   /// Takes places in a list. The result is slow to come, so it is best not needed at once.
   __device__ int reserve(const Slots& slots, int slot) const {
     return atomicAdd(slots.counts + slot, __popc(members));
   }
 
+  /// There must be a member. Nearly always there is just one.
   __device__ void store(const Slots& slots, int slot, int place) {
-    Candidate* list = slots.candidates + std::int64_t{slot} * slots.capacity;
+    const auto store_last = [&](std::int32_t mark) {
+      const std::uint64_t first =
+          std::uint64_t{static_cast<unsigned>(slot)} * static_cast<unsigned>(slots.capacity);
+      if (place < slots.capacity)
+        slots.candidates[first + static_cast<unsigned>(place)] = {upper, last() | mark};
+      ++place;
+    };
+    store_last(0);
 #pragma unroll 1
-    for (; members != 0; members &= members - 1, ++place) {
-      const int position = tile * tile_rows + row_in_tile(__ffs(static_cast<int>(members)) - 1);
-      if (place < slots.capacity) list[place] = {upper, position};
+    while (__builtin_expect((members & (members - 1)) != 0, 0)) {
+      drop_last();
+      store_last(follower);
     }
+    members = 0;
   }
 };
 
@@ -159,6 +195,7 @@ class SampleEpilogue {
   }
 
   __device__ void finish() {}
+  __device__ static bool is_over() { return false; }
 
  private:
   const Slots& slots_;
@@ -173,19 +210,26 @@ class SampleEpilogue {
 class CollectEpilogue {
  public:
   __device__ CollectEpilogue(const Slots& slots, const Sweep& /*sweep*/, int warp_slot)
-      : slots_(slots),
-        slot_(slot_of_side(warp_slot, 0)),
-        thresholds_{slots.thresholds[slot_], slots.thresholds[slot_ + 8]} {}
+      : slots_(slots), slot_(slot_of_side(warp_slot, 0)) {
+#pragma unroll
+    for (int side = 0; side < 2; ++side) {
+      thresholds_[side] = slots.thresholds[slot_ + 8 * side];
+      give_up_if_full(side, slots.counts[slot_ + 8 * side]);
+    }
+  }
 
   template <class Score>
   __device__ void add(const Scores<Score>& scores, const Interval (&intervals)[2], int tile) {
     const float uppers[2] = {intervals[0].upper(scores.best(0)), intervals[1].upper(scores.best(1))};
-    if ((hits_[0].members | hits_[1].members) != 0) finish();
+    if ((hits_[0].members | hits_[1].members) == 0 && !(uppers[0] > thresholds_[0]) &&
+        !(uppers[1] > thresholds_[1])) {
+      return;
+    }
+    finish();
 #pragma unroll
     for (int side = 0; side < 2; ++side) {
       if (uppers[side] > thresholds_[side]) {
-        const float limit = intervals[side].value_with_upper(thresholds_[side]);
-        hits_[side] = {uppers[side], tile, scores.members_above(side, limit)};
+        hits_[side] = Hit::above(thresholds_[side], uppers[side], scores, intervals[side], side, tile);
         places_[side] = hits_[side].reserve(slots_, slot_ + 8 * side);
       }
     }
@@ -194,27 +238,34 @@ class CollectEpilogue {
   __device__ void finish() {
 #pragma unroll
     for (int side = 0; side < 2; ++side) {
-      if (places_[side] > slots_.capacity) thresholds_[side] = HUGE_VALF;  // overflowed: spare the atomics
+      if (hits_[side].members == 0) continue;
+      give_up_if_full(side, places_[side]);
       hits_[side].store(slots_, slot_ + 8 * side, places_[side]);
     }
   }
 
+  /// Whether no further tile can matter to this lane.
+  __device__ bool is_over() const { return thresholds_[0] == HUGE_VALF && thresholds_[1] == HUGE_VALF; }
+
  private:
+  __device__ void give_up_if_full(int side, int count) {
+    if (count > slots_.capacity) thresholds_[side] = HUGE_VALF;
+  }
+
   const Slots& slots_;
   int slot_;
   float thresholds_[2];
-  Hit hits_[2];
+  Hit hits_[2] = {Hit::none(), Hit::none()};
   int places_[2] = {0, 0};
 };
 
 /// For k = 1: the threshold is the highest lower end so far. A lane holds its latest hit in registers, and
-/// lists it only if it is still above the threshold when the next comes, or at the end.
-class NearestEpilogue {
- public:
-  __device__ NearestEpilogue(const Slots& slots, const Sweep& /*sweep*/, int warp_slot)
-      : slots_(slots),
-        slot_(slot_of_side(warp_slot, 0)),
-        thresholds_{slots.thresholds[slot_], slots.thresholds[slot_ + 8]} {}
+/// hands it to `keeper.keep(side, hit)` only if it is still above the threshold when the next comes.
+template <class Keeper>
+struct RunningBest {
+  Keeper keeper;
+  float thresholds[2];
+  Hit hits[2] = {Hit::none(), Hit::none()};
 
   template <class Score>
   __device__ void add(const Scores<Score>& scores, const Interval (&intervals)[2], int tile) {
@@ -222,36 +273,55 @@ class NearestEpilogue {
 #pragma unroll
     for (int side = 0; side < 2; ++side) {
       const float upper = intervals[side].upper(bests[side]);
-      if (!__any_sync(whole_warp, upper > thresholds_[side])) continue;
-      thresholds_[side] = quad_max(fmaxf(thresholds_[side], intervals[side].lower(bests[side])));
-      if (upper > thresholds_[side]) {
+      if (!__any_sync(whole_warp, upper > thresholds[side])) continue;
+      thresholds[side] =
+          fold<lanes_per_query>(fmaxf(thresholds[side], intervals[side].lower(bests[side])), Larger());
+      if (upper > thresholds[side]) {
         release(side);
-        const float limit = intervals[side].value_with_upper(thresholds_[side]);
-        hits_[side] = {upper, tile, scores.members_above(side, limit)};
+        hits[side] = Hit::above(thresholds[side], upper, scores, intervals[side], side, tile);
       }
     }
   }
 
+  __device__ void release(int side) {
+    if (hits[side].upper > thresholds[side]) keeper.keep(side, hits[side]);
+  }
+};
+
+/// Lists what a running best leaves, and records its threshold.
+class NearestEpilogue {
+ public:
+  __device__ NearestEpilogue(const Slots& slots, const Sweep& /*sweep*/, int warp_slot)
+      : running_{
+            {slots, slot_of_side(warp_slot, 0)},
+            {slots.thresholds[slot_of_side(warp_slot, 0)], slots.thresholds[slot_of_side(warp_slot, 1)]}} {}
+
+  template <class Score>
+  __device__ void add(const Scores<Score>& scores, const Interval (&intervals)[2], int tile) {
+    running_.add(scores, intervals, tile);
+  }
+
   __device__ void finish() {
+    const Lists& lists = running_.keeper;
 #pragma unroll
     for (int side = 0; side < 2; ++side) {
-      if (quad_lane() == 0) raise(slots_.thresholds + slot_ + 8 * side, thresholds_[side]);
-      release(side);
+      if (quad_lane() == 0) raise(lists.slots.thresholds + lists.slot + 8 * side, running_.thresholds[side]);
+      running_.release(side);
     }
   }
 
- private:
-  __device__ void release(int side) {
-    const int slot = slot_ + 8 * side;
-    if (hits_[side].upper > thresholds_[side])
-      hits_[side].store(slots_, slot, hits_[side].reserve(slots_, slot));
-  }
+  __device__ static bool is_over() { return false; }
 
-  __device__ static float quad_max(float value) {
-    using Reduce = cub::WarpReduce<float, lanes_per_query>;
-    typename Reduce::TempStorage shuffles_need_none;
-    return __shfl_sync(whole_warp, Reduce(shuffles_need_none).Reduce(value, Larger()), 0, lanes_per_query);
-  }
+ private:
+  struct Lists {
+    const Slots& slots;
+    int slot;
+
+    __device__ void keep(int side, Hit hit) const {
+      if (hit.members == 0) return;
+      hit.store(slots, slot + 8 * side, hit.reserve(slots, slot + 8 * side));
+    }
+  };
 
   /// An atomic maximum: floats order as signed integers from +0 up, and as unsigned ones reversed below it.
   __device__ static void raise(float* target, float value) {
@@ -262,10 +332,7 @@ class NearestEpilogue {
     }
   }
 
-  const Slots& slots_;
-  int slot_;
-  float thresholds_[2];
-  Hit hits_[2];
+  RunningBest<Lists> running_;
 };
 
 /// Calls `function` with a null pointer to the class that does `epilogue`.

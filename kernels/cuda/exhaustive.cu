@@ -20,28 +20,13 @@ constexpr int width = 1 << width_bits;
 struct Side {
   /// Two spare columns put the queries of neighbouring teams in different banks.
   double values[block_vectors][width + 2];
-  int numbers[block_vectors];
+  std::int64_t offsets[block_vectors];
 
   __device__ void load(const Vectors& vectors, int first_column) {
-    stage_vectors<threads>(vectors, numbers, first_column, width_bits,
+    stage_vectors<threads>(vectors, offsets, first_column, width_bits,
                            [&](int place, int column, double value) { values[place][column] = value; });
   }
 };
-
-/// Folds the team's partial sums of eight pairs in halves, each lane handing over the pairs that it will not
-/// end with. Returns the total of pair `team_lane()`.
-__device__ double fold_across(double (&sums)[team_rows]) {
-#pragma unroll
-  for (int half = team_size / 2; half > 0; half /= 2) {
-    const bool is_upper = (team_lane() & half) != 0;
-#pragma unroll
-    for (int i = 0; i < half; ++i) {
-      const double kept = is_upper ? sums[i + half] : sums[i];
-      sums[i] = kept + __shfl_xor_sync(whole_warp, is_upper ? sums[i] : sums[i + half], half);
-    }
-  }
-  return sums[0];
-}
 
 template <class Add>
 __global__ __launch_bounds__(threads, 2) void keys_kernel(Batch batch, Slots slots, StoredRows stored,
@@ -53,8 +38,10 @@ __global__ __launch_bounds__(threads, 2) void keys_kernel(Batch batch, Slots slo
   const auto block_slot = static_cast<int>(blockIdx.x % query_blocks * block_vectors);
   const auto block_row = static_cast<int>(blockIdx.x / query_blocks * block_vectors);
   if (thread < block_vectors) {
-    queries.numbers[thread] = query_in(batch, slots, min(block_slot + thread, slots.count - 1));
-    rows.numbers[thread] = matrix.first_row + min(block_row + thread, matrix.row_count - 1);
+    queries.offsets[thread] =
+        query_in(batch, slots, min(block_slot + thread, slots.count - 1)) * batch.queries.row_stride;
+    rows.offsets[thread] =
+        (matrix.first_row + min(block_row + thread, matrix.row_count - 1)) * stored.vectors.row_stride;
   }
   const int first_query = thread / team_size % (block_vectors / team_queries) * team_queries;
   const int first_row = thread / team_size / (block_vectors / team_queries) * team_rows;
@@ -84,7 +71,7 @@ __global__ __launch_bounds__(threads, 2) void keys_kernel(Batch batch, Slots slo
   const bool is_cosine = stored.metric == Metric::cosine;
 #pragma unroll
   for (int query = 0; query < team_queries; ++query) {
-    const double sum = fold_across(sums[query]);
+    const double sum = total_across<team_size>(sums[query]);
     const int slot = block_slot + first_query + query;
     if (slot >= slots.count || row >= matrix.row_count) continue;
     const double key = key_of(stored.metric, sum, is_cosine ? slots.squares[slot] : 0,

@@ -23,6 +23,15 @@ __device__ inline void bulk_copy(void* shared, const void* global, unsigned byte
                              &barrier);
 }
 
+// Named barriers, which complete when `threads` have come. Barrier 0 is __syncthreads'.
+__device__ inline void wait_at(int barrier, int threads) {
+  asm volatile("bar.sync %0, %1;" ::"r"(barrier), "r"(threads) : "memory");
+}
+
+__device__ inline void arrive_at(int barrier, int threads) {
+  asm volatile("bar.arrive %0, %1;" ::"r"(barrier), "r"(threads) : "memory");
+}
+
 template <int Count>
 __device__ void raise_registers() {
   asm volatile("setmaxnreg.inc.sync.aligned.u32 %0;" ::"n"(Count));
@@ -55,7 +64,6 @@ __device__ inline std::uint64_t descriptor(unsigned address) {
   "%22, %23, %24, %25, %26, %27, %28, %29, %30, %31, %32, %33, %34, %35, %36, %37, %38, %39, %40, %41, %42, " \
   "%43, %44, %45, %46, %47, %48, %49, %50, %51, %52, %53, %54, %55, %56, %57, %58, %59, %60, %61, %62, %63" \
   "}, %64, %65, add" rest ";}"
-#define NEARCODE_WGMMA_WAIT "wgmma.commit_group.sync.aligned; wgmma.wait_group.sync.aligned 0;"
 // clang-format on
 
 // Starts sums = (add ? sums : 0) + 64 queries x 128 rows over 32 bytes of each.
@@ -73,13 +81,15 @@ __device__ inline void multiply(int (&sums)[64], unsigned queries, unsigned rows
 
 __device__ inline void begin_multiplying() { asm volatile("wgmma.fence.sync.aligned;" ::: "memory"); }
 
+__device__ inline void commit_multiplying() { asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory"); }
+
 // The sums are operands so that the compiler reads none of them early.
 __device__ inline void finish_multiplying(float (&sums)[64]) {
-  asm volatile(NEARCODE_WGMMA_WAIT : NEARCODE_64("+f", sums)::"memory");
+  asm volatile("wgmma.wait_group.sync.aligned 0;" : NEARCODE_64("+f", sums)::"memory");
 }
 
 __device__ inline void finish_multiplying(int (&sums)[64]) {
-  asm volatile(NEARCODE_WGMMA_WAIT : NEARCODE_64("+r", sums)::"memory");
+  asm volatile("wgmma.wait_group.sync.aligned 0;" : NEARCODE_64("+r", sums)::"memory");
 }
 
 }  // namespace nearcode::kernels::cuda::hopper

@@ -12,6 +12,7 @@ namespace nearcode::kernels::cuda {
 struct Queue {
   cudaStream_t stream = nullptr;
   int processors = 0;
+  bool is_hopper = false;
 };
 
 // ---- gather.cu ----
@@ -68,6 +69,15 @@ void screen_dense(Queue queue, const Slots& slots, const PackedRows& rows, const
 /// Its positions are row numbers, and a sample strides over rows rather than tiles.
 inline constexpr int direct_block_queries = 128;
 void screen_direct(Queue queue, const Batch& batch, const Slots& slots, const StoredRows& rows, Sweep sweep);
+
+// ---- assign_wgmma.cu: all the stages of Method::nearest in one kernel ----
+
+bool suits_assign_wgmma(Queue queue, const Batch& batch, std::int64_t count, const StoredRows& rows,
+                        const Frame& frame);
+
+/// It uses none of the slots' arrays.
+void assign_wgmma(Queue queue, const Batch& batch, const Slots& slots, const StoredRows& rows,
+                  const DeviceFrame& frame, const PackedRows& packed);
 
 // ---- threshold.cu ----
 

@@ -73,6 +73,14 @@ NEARCODE_SHARED int bias_place(int row) {
   return row / 16 * 16 + row % 8 / 2 * 4 + row % 16 / 8 * 2 + row % 2;
 }
 
+/// A candidate names its row as the screen holds it: by tile, lane and member of that lane's group, in 7 bits
+/// below the tile. The sign bit marks a row listed after another of its group, whose upper end it shares.
+inline constexpr std::int32_t follower = INT32_MIN;
+
+NEARCODE_SHARED int position_of(std::int32_t name) {
+  return (name & ~follower & ~127) | (name & 30) << 2 | (name & 96) >> 4 | (name & 1);
+}
+
 /// The low-precision copy of the rows.
 struct PackedRows {
   Codes codes;
@@ -146,13 +154,22 @@ struct Sweep {
   int offset = 0;
   int steps_per_bin = 1;  ///< `begin` is a multiple of it
   bool cautious = true;   ///< a sample takes lower ends, not estimates
-  int splits = 1;         ///< runs of steps that go to different blocks; the launcher sets it
+  int splits = 1;         ///< parts that go to different blocks; the launcher calls `split_into`
+  int runs_per_split = 0;
+  int longer_splits = 0;
 
   [[nodiscard]] NEARCODE_SHARED int tile(int step) const { return offset + step * stride; }
   [[nodiscard]] NEARCODE_SHARED int runs() const { return divide_up(end - begin, steps_per_bin); }
 
+  void split_into(int count) {
+    splits = count;
+    runs_per_split = runs() / count;
+    longer_splits = runs() % count;
+  }
+
   [[nodiscard]] NEARCODE_SHARED int split_begin(int split) const {
-    const int step = begin + (runs() / splits * split + runs() % splits * split / splits) * steps_per_bin;
+    const int step =
+        begin + (runs_per_split * split + (split < longer_splits ? split : longer_splits)) * steps_per_bin;
     return step < end ? step : end;
   }
 };

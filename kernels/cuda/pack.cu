@@ -13,11 +13,6 @@ constexpr int threads = 256;
 constexpr int teams = threads / team_size;
 constexpr int key_bits = 32 + 5;  // a length class above a bias
 
-template <class T>
-__device__ const T* row_of(const Vectors& rows, std::int64_t row) {
-  return static_cast<const T*>(rows.data) + row * rows.row_stride;
-}
-
 __device__ Placement placement_of(const StoredRows& rows, std::int64_t row) {
   return place_row(rows.metric, rows.squares == nullptr ? 0 : rows.squares[row]);
 }
@@ -25,7 +20,7 @@ __device__ Placement placement_of(const StoredRows& rows, std::int64_t row) {
 /// In the frame's unit.
 template <class T>
 __device__ Extent measure_row(const StoredRows& rows, const DeviceFrame& frame, std::int64_t row) {
-  const Extent extent = FramedVector(row_of<T>(rows.vectors, row), frame).measure(placement_of(rows, row));
+  const Extent extent = FramedVector(vector_in<T>(rows.vectors, row), frame).measure(placement_of(rows, row));
   const double per_unit = 1 / frame.frame.unit;
   return {extent.peak * per_unit, extent.squares * per_unit * per_unit, extent.along_centre * per_unit, true};
 }
@@ -38,9 +33,8 @@ __device__ int length_class(double squares) {
 
 template <class T>
 __global__ __launch_bounds__(threads) void check_kernel(Vectors rows, double* squares, unsigned* first_bad) {
-  const std::int64_t row = grid_thread() / team_size;
-  if (row >= rows.rows) return;
-  const T* values = row_of<T>(rows, row);
+  const std::int64_t row = min(grid_thread() / team_size, rows.rows - 1);
+  const T* values = vector_in<T>(rows, row);
   const auto dimension = static_cast<int>(rows.dimension);
   if (!team_accepts(values, dimension)) atomicMin(first_bad, static_cast<unsigned>(row));
   if (squares == nullptr) return;
@@ -52,9 +46,8 @@ template <class T>
 __global__ __launch_bounds__(threads) void key_kernel(StoredRows rows, DeviceFrame frame,
                                                       RowRanking ranking) {
   const std::int64_t row = grid_thread() / team_size;
-  if (row >= rows.vectors.rows) return;
-  const Extent extent = measure_row<T>(rows, frame, row);
-  if (team_lane() != 0) return;
+  const Extent extent = measure_row<T>(rows, frame, min(row, rows.vectors.rows - 1));
+  if (row >= rows.vectors.rows || team_lane() != 0) return;
   const int group = length_class(extent.squares);
   if (group > 0) atomicAdd(ranking.class_counts + group, 1);
   const float bias = row_bias(frame.frame, extent.squares, extent.along_centre);
@@ -91,9 +84,8 @@ __global__ __launch_bounds__(threads) void pack_kernel(StoredRows rows, DeviceFr
 
   for (int place = team; place < tile_rows; place += teams) {
     const int row = packed.order[first + place];
-    if (row < 0) continue;
-    const Extent extent = measure_row<T>(rows, frame, row);
-    if (team_lane() != 0) continue;
+    const Extent extent = measure_row<T>(rows, frame, max(row, 0));
+    if (row < 0 || team_lane() != 0) continue;
     extents[place] = extent;
     if (is_screened(extent.squares)) atomicMax(&peak_bits, __float_as_uint(static_cast<float>(extent.peak)));
   }
@@ -105,7 +97,7 @@ __global__ __launch_bounds__(threads) void pack_kernel(StoredRows rows, DeviceFr
     const int row = packed.order[first + place];
     const bool is_encoded = row >= 0 && is_screened(extents[place].squares);
     const float lost_squares =
-        FramedVector(row_of<T>(rows.vectors, max(row, 0)), frame)
+        FramedVector(vector_in<T>(rows.vectors, max(row, 0)), frame)
             .encode(placement_of(rows, max(row, 0)), is_encoded ? 1 / (frame.frame.unit * scale) : 0,
                     packed.codes, first + place);
     float bias = nanf("");

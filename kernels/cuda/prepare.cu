@@ -1,4 +1,5 @@
-// Prepares a slice of queries, a team to each.
+// Prepares a slice of queries, a team to each. A long query gets a whole warp, so that few are in flight
+// and its second reading finds it in the cache.
 #include "kernels/cuda/encode.cuh"
 #include "kernels/difference_bound.hpp"
 
@@ -15,7 +16,7 @@ struct Prepared {
 };
 
 /// A slot with no query, or with a bad one, gets zeros for its codes and terms.
-template <class T>
+template <int Lanes, class T>
 __device__ Prepared encode_query(const T* values, bool has_query, const DeviceFrame& device_frame,
                                  const Codes& codes, int slot) {
   const Frame& frame = device_frame.frame;
@@ -24,7 +25,7 @@ __device__ Prepared encode_query(const T* values, bool has_query, const DeviceFr
     measures.squares = team_sum(AddProduct(), values, values, frame.dimension);
     measures.along_centre = team_sum(AddProduct(), values, device_frame.centre, frame.dimension);
   }
-  const FramedVector vector(values, device_frame);
+  const FramedVector<T, Lanes> vector(values, device_frame);
   const Placement placement = place_query(frame, measures.squares, measures.along_centre);
   const Extent extent = vector.measure(placement);
   const bool is_used = has_query && extent.is_acceptable;
@@ -38,21 +39,22 @@ __device__ Prepared encode_query(const T* values, bool has_query, const DeviceFr
 
 template <class T>
 __device__ Prepared measure_query(const T* values, const Frame& frame) {
+  const double squares = team_sum(AddProduct(), values, values, frame.dimension);
   if (!team_accepts(values, frame.dimension)) return {};
-  return {{}, difference_scale(frame.metric), team_sum(AddProduct(), values, values, frame.dimension), true};
+  return {{}, difference_scale(frame.metric), squares, true};
 }
 
-template <class T>
+template <class T, int Lanes>
 __global__ __launch_bounds__(threads) void prepare_kernel(Batch batch, Slots slots, DeviceFrame frame) {
-  const auto slot = static_cast<int>(grid_thread() / team_size);
-  if (slot >= slots.padded) return;
+  follow_previous_kernel();
+  const auto slot = static_cast<int>(grid_thread() / Lanes);
   const bool has_query = slot < slots.count;
   const int query = query_in(batch, slots, has_query ? slot : 0);
-  const T* values = static_cast<const T*>(batch.queries.data) + query * batch.queries.row_stride;
+  const T* values = vector_in<T>(batch.queries, query);
   const Prepared prepared = slots.codes.data == nullptr
                                 ? measure_query(values, frame.frame)
-                                : encode_query(values, has_query, frame, slots.codes, slot);
-  if (team_lane() != 0) return;
+                                : encode_query<Lanes>(values, has_query, frame, slots.codes, slot);
+  if (warp_lane() % Lanes != 0 || slot >= slots.padded) return;
 
   float threshold = HUGE_VALF;
   if (has_query) {
@@ -73,8 +75,13 @@ __global__ __launch_bounds__(threads) void prepare_kernel(Batch batch, Slots slo
 }  // namespace
 
 void prepare(Queue queue, const Batch& batch, const Slots& slots, const DeviceFrame& frame) {
-  launch(batch.queries.type == ElementType::float64 ? prepare_kernel<double> : prepare_kernel<float>, queue,
-         blocks_for(slots.padded, threads / team_size), threads, 0, batch, slots, frame);
+  // Slots with codes come in whole blocks of threads.
+  const bool is_long = frame.frame.dimension >= 256;
+  const bool is_wide = batch.queries.type == ElementType::float64;
+  launch(is_long ? (is_wide ? prepare_kernel<double, warp_size> : prepare_kernel<float, warp_size>)
+                 : (is_wide ? prepare_kernel<double, team_size> : prepare_kernel<float, team_size>),
+         queue, blocks_for(slots.padded, threads / (is_long ? warp_size : team_size)), threads, 0, batch,
+         slots, frame);
 }
 
 }  // namespace nearcode::kernels::cuda

@@ -43,7 +43,7 @@ __global__ __launch_bounds__(threads, 4) void dense_kernel(const __grid_constant
 void screen_dense(Queue queue, const Slots& slots, const PackedRows& rows, const float* products,
                   Sweep sweep) {
   const int query_blocks = slots.padded / dense_block_queries;
-  sweep.splits = choose_splits(sweep, query_blocks, 4 * queue.processors);
+  sweep.split_into(choose_splits(sweep, query_blocks, 4 * queue.processors));
   with_epilogue(sweep.epilogue, [&]<class Epilogue>(Epilogue*) {
     launch(dense_kernel<Epilogue>, queue, dim3(query_blocks, sweep.splits), threads, 0, slots, rows, products,
            sweep);

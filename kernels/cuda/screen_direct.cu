@@ -20,11 +20,11 @@ struct Side {
   /// Four spare columns put the vectors that a warp reads together in different banks.
   alignas(16) float values[tile_rows][most_width + 4];
   double gains[tile_rows];
-  int numbers[tile_rows];
+  std::int64_t offsets[tile_rows];
 
   __device__ void load(const Vectors& vectors, bool is_cosine, int first_column, int width_bits) {
     stage_vectors<threads>(
-        vectors, numbers, first_column, width_bits, [&](int place, int column, auto value) {
+        vectors, offsets, first_column, width_bits, [&](int place, int column, auto value) {
           values[place][column] =
               is_cosine ? static_cast<float>(value * gains[place]) : static_cast<float>(value);
         });
@@ -71,7 +71,7 @@ __global__ __launch_bounds__(threads, 2) void direct_kernel(Batch batch, const _
   const auto row_count = static_cast<int>(divide_up<std::int64_t>(stored.vectors.rows, sweep.stride));
   if (thread < direct_block_queries) {
     const int slot = min(static_cast<int>(blockIdx.x) * direct_block_queries + thread, slots.count - 1);
-    queries.numbers[thread] = query_in(batch, slots, slot);
+    queries.offsets[thread] = query_in(batch, slots, slot) * batch.queries.row_stride;
     queries.gains[thread] = place_row(stored.metric, slots.squares[slot]).gain;
   }
 
@@ -89,9 +89,10 @@ __global__ __launch_bounds__(threads, 2) void direct_kernel(Batch batch, const _
   const int begin = sweep.split_begin(static_cast<int>(blockIdx.y));
   const int end = sweep.split_begin(static_cast<int>(blockIdx.y) + 1);
   for (int step = begin; step < end; ++step) {
+    if (__syncthreads_and(epilogue.is_over()) != 0) break;  // every list has overflowed
     if (thread < tile_rows) {
       const int row = min(step * tile_rows + thread, row_count - 1) * sweep.stride;
-      rows.numbers[thread] = row;
+      rows.offsets[thread] = row * stored.vectors.row_stride;
       if (is_cosine) rows.gains[thread] = place_row(stored.metric, stored.squares[row]).gain;
     }
     Scores<float> scores = {};
@@ -118,7 +119,7 @@ __global__ __launch_bounds__(threads, 2) void direct_kernel(Batch batch, const _
 
 void screen_direct(Queue queue, const Batch& batch, const Slots& slots, const StoredRows& rows, Sweep sweep) {
   const int query_blocks = slots.padded / direct_block_queries;
-  sweep.splits = choose_splits(sweep, query_blocks, 2 * queue.processors);
+  sweep.split_into(choose_splits(sweep, query_blocks, 2 * queue.processors));
   const auto dimension = static_cast<unsigned>(rows.vectors.dimension);
   const int width_bits = std::clamp(static_cast<int>(std::bit_width(dimension - 1)), 2, most_width_bits);
   with_epilogue(sweep.epilogue, [&]<class Epilogue>(Epilogue*) {

@@ -123,7 +123,7 @@ __global__ __launch_bounds__(threads, 2) void mma_kernel(const __grid_constant__
 
 void screen_mma(Queue queue, const Slots& slots, const PackedRows& rows, Sweep sweep) {
   const int query_blocks = slots.padded / mma_block_queries;
-  sweep.splits = choose_splits(sweep, query_blocks, 2 * queue.processors);
+  sweep.split_into(choose_splits(sweep, query_blocks, 2 * queue.processors));
   with_screen(rows.codes.precision, sweep.epilogue, [&]<class Epilogue, class Score>(Epilogue*, Score) {
     launch(mma_kernel<Epilogue, Score>, queue, dim3(query_blocks, sweep.splits), threads,
            stages * sizeof(Stage), slots, rows, sweep);

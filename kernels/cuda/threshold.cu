@@ -7,7 +7,8 @@ namespace {
 constexpr int warps = 4;
 
 __global__ __launch_bounds__(warps* warp_size) void threshold_kernel(Slots slots, int rank) {
-  __shared__ WarpSelect selects[warps];
+  __shared__ Select<warp_size> selects[warps];
+  follow_previous_kernel();
   const std::int64_t slot = grid_thread() / warp_size;
   if (slot >= slots.count) return;
   const float* bins = slots.bins + slot * slots.bin_count;
@@ -19,7 +20,7 @@ __global__ __launch_bounds__(warps* warp_size) void threshold_kernel(Slots slots
 }  // namespace
 
 void raise_thresholds(Queue queue, const Slots& slots, int rank) {
-  launch(threshold_kernel, queue, blocks_for(slots.count, warps), warps * warp_size, 0, slots, rank);
+  launch_chained(threshold_kernel, queue, blocks_for(slots.count, warps), warps * warp_size, 0, slots, rank);
 }
 
 }  // namespace nearcode::kernels::cuda

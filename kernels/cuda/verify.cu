@@ -1,17 +1,20 @@
 // Computes the float64 keys of the candidates that matter, a team to each, and writes the proven answers.
 #include "kernels/cuda/best.cuh"
+#include "kernels/cuda/keys.cuh"
 #include "kernels/cuda/select.cuh"
 
 namespace nearcode::kernels::cuda {
 namespace {
 
 constexpr int team_kernel_threads = 128;
+constexpr int longest_prefetch = 4096;
 
 struct Arguments {
   Batch batch;
   Slots slots;
   StoredRows rows;
   const std::int32_t* order;
+  bool reads_lines = are_aligned_floats(rows.vectors) && are_aligned_floats(batch.queries);
 };
 
 /// One slot's candidates.
@@ -20,123 +23,165 @@ class List {
   __device__ List(const Arguments& arguments, int slot)
       : arguments_(arguments),
         slot_(slot),
+        candidates_(arguments.slots.candidates + std::int64_t{slot} * arguments.slots.capacity),
         query(query_in(arguments.batch, arguments.slots, slot)),
         count(min(arguments.slots.counts[slot], arguments.slots.capacity)) {}
 
   __device__ Candidate operator[](int place) const {
-    return arguments_.slots.candidates[std::int64_t{slot_} * arguments_.slots.capacity + place];
+    const int2 bits = *reinterpret_cast<const int2*>(candidates_ + place);  // in one load
+    return {__int_as_float(bits.x), bits.y};
   }
 
   /// -1 for a place that pads a tile.
-  __device__ int row_of(Candidate candidate) const {
-    return arguments_.order == nullptr ? candidate.position : arguments_.order[candidate.position];
+  __device__ int row_of(std::int32_t name) const {
+    const int position = position_of(name);
+    return arguments_.order == nullptr ? position : arguments_.order[position];
   }
 
   /// A candidate whose upper end is below this loses to a row with `key`.
   __device__ float cut_for(double key) const { return score_floor(arguments_.slots.scales[slot_], key); }
 
-  /// By a team.
-  template <class Row>
-  __device__ double key(int row) const {
-    const StoredRows& rows = arguments_.rows;
-    const Row* values = static_cast<const Row*>(rows.vectors.data) + row * rows.vectors.row_stride;
-    const auto dimension = static_cast<int>(rows.vectors.dimension);
-    const double sum = with_query(arguments_.batch.queries, query, [&](const auto* query_values) {
-      return is_euclidean(rows.metric) ? team_sum(AddSquaredDifference(), query_values, values, dimension)
-                                       : team_sum(AddProduct(), query_values, values, dimension);
-    });
-    if (rows.metric != Metric::cosine) return key_of(rows.metric, sum, 0, 0);
-    return key_of(rows.metric, sum, arguments_.slots.squares[slot_], rows.squares[row]);
+  /// Starts up to `most` bytes of a row on their way from memory. By a team.
+  __device__ void prefetch_row(int row, int most) const {
+    const Vectors& rows = arguments_.rows.vectors;
+    const auto size = static_cast<int>(size_of(rows.type));
+    prefetch<team_size>(static_cast<const std::byte*>(rows.data) + row * rows.row_stride * size,
+                        min(most, static_cast<int>(rows.dimension) * size));
   }
 
-  /// Calls `function` with a null pointer to the rows' element type.
-  template <class Function>
-  __device__ void with_row_type(Function function) const {
-    with_elements(nullptr, arguments_.rows.vectors.type, function);
+  /// Calls `function` with a function from a row to its key, which a warp calls together, a team to a row.
+  /// A query that many teams share is in the L1 cache.
+  template <bool QueryIsShared, class Function>
+  __device__ void with_keys(Function function) const {
+    const StoredRows& rows = arguments_.rows;
+    const Vectors& queries = arguments_.batch.queries;
+    const double squares = rows.metric == Metric::cosine ? arguments_.slots.squares[slot_] : 0;
+    if (arguments_.reads_lines) {
+      using Query = std::conditional_t<QueryIsShared, ByElements<float>, ByLines>;
+      return function([&](int row) {
+        if (QueryIsShared && rows.vectors.dimension > 4 * team_run) prefetch_row(row, longest_prefetch);
+        return team_key<4>(rows, row, Query{vector_in<float>(queries, query)},
+                           ByLines{vector_in<float>(rows.vectors, row)}, squares);
+      });
+    }
+    function([&](int row) {
+      prefetch_row(row, longest_prefetch);
+      return with_elements(nullptr, rows.vectors.type, [&]<class Row>(const Row*) {
+        return with_query(queries, query, [&]<class Query>(const Query* values) {
+          return team_key<2>(rows, row, ByElements<Query>{values},
+                             ByElements<Row>{vector_in<Row>(rows.vectors, row)}, squares);
+        });
+      });
+    });
   }
 
  private:
   const Arguments& arguments_;
   int slot_;
+  const Candidate* candidates_;
 
  public:
   const int query;
   const int count;
 };
 
-/// Starts a vector on its way from memory, up to its first kilobyte. By a team.
-__device__ void prefetch(const Vectors& vectors, int vector) {
-  with_query(vectors, vector, [&](const auto* values) {
-    const auto first = static_cast<std::int64_t>(team_lane() * 128 / sizeof *values);
-    if (first < vectors.dimension) asm volatile("prefetch.global.L2 [%0];" ::"l"(values + first));
-  });
-}
-
+/// A team to a query. It verifies the candidates from the highest upper end down, while they can matter.
 __global__ __launch_bounds__(team_kernel_threads) void nearest_kernel(
     const __grid_constant__ Arguments arguments) {
-  const auto slot = static_cast<int>(grid_thread() / team_size);
-  if (slot >= arguments.slots.count) return;
+  follow_previous_kernel();
+  const auto own_slot = static_cast<int>(grid_thread() / team_size);
+  const int slot = min(own_slot, arguments.slots.count - 1);
   const List list(arguments, slot);
-  prefetch(arguments.batch.queries, list.query);
+  with_query(arguments.batch.queries, list.query, [&](const auto* values) {
+    prefetch<team_size>(values,
+                        min(512, static_cast<int>(arguments.batch.queries.dimension * sizeof *values)));
+  });
   Neighbor best = no_neighbor();
-  list.with_row_type([&]<class Row>(const Row*) {
-    for (int place = 0; place < list.count; ++place) {
-      const Candidate candidate = list[place];
-      if (place > 0 && candidate.upper < list.cut_for(best.key)) continue;
-      const int row = list.row_of(candidate);
-      const Neighbor found = {list.key<Row>(row), row};
-      if (found < best) best = found;
+  list.with_keys<false>([&](auto key_of_row) {
+    std::uint64_t taken = UINT64_MAX;  // the last candidate's upper end above its name
+    for (int round = 0; __any_sync(whole_warp, round < list.count) != 0; ++round) {
+      std::uint64_t next = 0;
+      for (int place = team_lane(); place < list.count; place += team_size) {
+        const Candidate candidate = list[place];
+        const std::uint64_t both =
+            std::uint64_t{to_ordered(candidate.upper)} << 32U | static_cast<unsigned>(candidate.position);
+        if (both < taken) next = max(next, both);
+      }
+      taken = fold<team_size>(next, Larger());
+      const bool matters = taken != 0 && (round == 0 || from_ordered(taken >> 32U) >= list.cut_for(best.key));
+      if (__any_sync(whole_warp, matters) == 0) break;
+      const int row = matters ? list.row_of(static_cast<std::int32_t>(taken)) : 0;
+      const Neighbor found = {key_of_row(row), row};
+      if (matters && found < best) best = found;
     }
   });
-  if (!conclude(arguments.batch, arguments.slots, slot, best.key, team_lane() == 0)) return;
+  if (own_slot != slot || !conclude(arguments.batch, arguments.slots, slot, best.key, team_lane() == 0))
+    return;
   for (std::int64_t rank = team_lane(); rank < arguments.batch.results.k; rank += team_size) {
     write_result(arguments.batch.results, arguments.rows.metric, list.query, rank,
                  rank == 0 ? best : no_neighbor());
   }
 }
 
-/// A block to a query. It verifies the candidates in rounds, from the highest upper ends down, until the k-th
-/// exact score is above all the rest.
+/// A block to a query. It first verifies the candidates with the k highest upper ends; the k-th exact score
+/// then rules out nearly all the others.
 template <class Best>
 __global__ __launch_bounds__(Best::threads, 1024 / Best::threads) void best_kernel(
     const __grid_constant__ Arguments arguments) {
   __shared__ Best best;
-  __shared__ WarpSelect select;
-  __shared__ float pivot;
+  __shared__ Select<Best::threads> select;
+  follow_previous_kernel();
   const auto slot = static_cast<int>(blockIdx.x);
   const auto thread = static_cast<int>(threadIdx.x);
   const int k = arguments.batch.k;
   const List list(arguments, slot);
   const auto verify = [&](Neighbor* neighbors, int count) {
-    list.with_row_type([&]<class Row>(const Row*) {
-      for (int i = thread / team_size; i < count; i += Best::threads / team_size) {
-        const double key = list.key<Row>(neighbors[i].row);
-        if (team_lane() == 0) neighbors[i].key = key;
+    // Places that pad a tile get distinct rows, and sort last.
+    for (int i = thread; i < count; i += Best::threads) {
+      const std::int32_t name = neighbors[i].row;
+      const int row = list.row_of(name);
+      neighbors[i] = {HUGE_VAL, row < 0 ? name | follower : row};
+    }
+    __syncthreads();
+    list.with_keys<true>([&](auto key_of_row) {
+      constexpr int teams = Best::threads / team_size;
+      for (int i = thread / team_size; __any_sync(whole_warp, i < count) != 0; i += teams) {
+        if (i + teams < count) list.prefetch_row(max(0, neighbors[i + teams].row), 512);
+        const int row = i < count ? neighbors[i].row : -1;
+        const double key = key_of_row(max(row, 0));
+        if (row >= 0 && team_lane() == 0) neighbors[i].key = key;
       }
     });
   };
+  // A group's upper end is that of one of its rows, so each group counts once.
+  const auto leader = [&](int place) {
+    const Candidate candidate = list[place];
+    return candidate.position < 0 ? nanf("") : candidate.upper;
+  };
+  const float pivot = select.largest(leader, list.count, k + 2, k / 32 + 4);
   best.start();
 
   float cut = -HUGE_VALF;
   float done_from = nanf("");  // no upper end is at or above it
-  for (int wanted = k + k / 16 + 4;; wanted = 2 * wanted + 64) {
-    if (thread < warp_size) {
-      const float found =
-          select.largest([&](int i) { return list[i].upper; }, list.count, wanted, wanted / 16 + 2);
-      if (thread == 0) pivot = found;
-    }
-    __syncthreads();
-    const float from = pivot;
-    int place = thread;
+#pragma unroll 1
+  for (float from = pivot;; from = -HUGE_VALF) {
+    constexpr int in_flight = 8;
+    int first = thread - in_flight * Best::threads;
+    unsigned wanted = 0;  // of the thread's places from `first` on
     const auto next = [&](Neighbor& neighbor) {
-      while (place < list.count) {
-        const Candidate candidate = list[place];
-        place += Best::threads;
-        if (candidate.upper < fmaxf(from, cut) || candidate.upper >= done_from) continue;
-        neighbor.row = list.row_of(candidate);
-        if (neighbor.row >= 0) return true;
+      while (wanted == 0) {
+        first += in_flight * Best::threads;
+        if (first >= list.count) return false;
+#pragma unroll
+        for (int i = 0; i < in_flight; ++i) {
+          const int place = first + i * Best::threads;
+          const float upper = list[min(place, list.count - 1)].upper;
+          wanted |= (place < list.count && upper >= fmaxf(from, cut) && !(upper >= done_from) ? 1U : 0U) << i;
+        }
       }
-      return false;
+      neighbor.row = list[first + (__ffs(static_cast<int>(wanted)) - 1) * Best::threads].position;
+      wanted &= wanted - 1;
+      return true;
     };
     best.absorb(k, next, verify, [&] { cut = list.cut_for(best[k - 1].key); });
     // After an overflow the query stays open, and a round is enough to give it a bar.
@@ -153,15 +198,18 @@ __global__ __launch_bounds__(Best::threads, 1024 / Best::threads) void best_kern
 
 __global__ __launch_bounds__(team_kernel_threads) void all_kernel(const __grid_constant__ Arguments arguments,
                                                                   Entries entries) {
-  const std::int64_t entry = grid_thread() / team_size;
+  const std::int64_t entry = min(grid_thread() / team_size, arguments.slots.count * entries.width - 1);
   const auto slot = static_cast<int>(entry / entries.width);
-  if (slot >= arguments.slots.count) return;
   const List list(arguments, slot);
   const auto place = static_cast<int>(entry % entries.width);
   Neighbor found = no_neighbor();
-  if (place < list.count) found.row = list.row_of(list[place]);
-  if (found.row >= 0)
-    list.with_row_type([&]<class Row>(const Row*) { found.key = list.key<Row>(found.row); });
+  if (place < list.count) found.row = list.row_of(list[place].position);
+  if (__any_sync(whole_warp, found.row >= 0) != 0) {
+    list.with_keys<true>([&](auto key_of_row) {
+      const double key = key_of_row(max(found.row, 0));
+      if (found.row >= 0) found.key = key;
+    });
+  }
   if (team_lane() == 0) entries.data[entry] = {found.key, found.row, slot};
 }
 
@@ -169,14 +217,15 @@ __global__ __launch_bounds__(team_kernel_threads) void all_kernel(const __grid_c
 
 void verify_nearest(Queue queue, const Batch& batch, const Slots& slots, const StoredRows& rows,
                     const std::int32_t* order) {
-  launch(nearest_kernel, queue, blocks_for(slots.count, team_kernel_threads / team_size), team_kernel_threads,
-         0, Arguments{batch, slots, rows, order});
+  launch_chained(nearest_kernel, queue, blocks_for(slots.count, team_kernel_threads / team_size),
+                 team_kernel_threads, 0, Arguments{batch, slots, rows, order});
 }
 
 void verify_best(Queue queue, const Batch& batch, const Slots& slots, const StoredRows& rows,
                  const std::int32_t* order) {
   with_best_neighbors(batch.k, [&]<class Best>(Best*) {
-    launch(best_kernel<Best>, queue, slots.count, Best::threads, 0, Arguments{batch, slots, rows, order});
+    launch_chained(best_kernel<Best>, queue, slots.count, Best::threads, 0,
+                   Arguments{batch, slots, rows, order});
   });
 }
 

@@ -9,7 +9,8 @@ nearcode_add_test_binary(search_tests
   streaming_test.cpp
   workloads_test.cpp)
 if(NEARCODE_CUDA)
-  target_sources(search_tests PRIVATE device_memory_test.cpp large_base_test.cpp)
+  target_sources(search_tests PRIVATE device_memory_test.cpp large_base_test.cpp
+  many_queries_test.cpp)
 endif()
 
 # One process a device, not one a test: the routes share the oracle's answers, and CUDA starts once.

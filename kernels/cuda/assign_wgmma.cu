@@ -1,0 +1,281 @@
+// k = 1 for many short float32 queries on Hopper, in one kernel. Apart, the three stages would each wait for
+// memory; here a query is read from it once, and only its result is written.
+//
+// The tile shape, roles and barriers are those of wgmma_pipeline.cuh, with one split and no ring of queries.
+// For each item a consumer warp rounds its 16 queries into shared memory, keeps their running best over all
+// the tiles, and verifies the few rows left, two lanes to a query. The true nearest row is among those
+// because both ends of a product's interval are proven. A query that is out of the ordinary is left open.
+#include <cuda_fp16.h>
+
+#include "kernels/cuda/keys.cuh"
+#include "kernels/cuda/wgmma_pipeline.cuh"
+
+namespace nearcode::kernels::cuda {
+namespace {
+
+/// A lane holds four elements of each query.
+constexpr int widest = 4 * warp_size;
+
+/// Each query is scaled to codes of this length, or a little less.
+constexpr float code_length = 128;
+
+/// The terms of a query whose step is the frame's unit. Those of any other differ only in `weight` and
+/// `fixed`. Products are not centred here, which spares them a sweep and widens their bound a little.
+QueryTerms unit_terms(const Frame& frame) {
+  // Rounding to float16 loses at most 2^-11 of a value, or 2^-25 of a subnormal one.
+  constexpr float lost_squares = code_length * code_length * 0x1.001p-22F + widest * 0x1p-50F;
+  const double length = frame.metric == Metric::cosine ? 1 : code_length * frame.unit;
+  return query_terms(frame, Precision::float16, {1, is_euclidean(frame.metric) ? 1.0 : 0.0},
+                     length / code_length, {length * length, 0, length * length, lost_squares});
+}
+
+struct Arguments {
+  Batch batch;
+  int first;
+  int count;
+  StoredRows rows;
+  DeviceFrame frame;
+  QueryTerms terms;
+
+  /// A warp that would run past the end takes the last queries again, and writes the same results.
+  __device__ int first_query(int warp_slot) const { return first + min(warp_slot, count - warp_queries); }
+
+  __device__ const float* query(int number) const { return vector_in<float>(batch.queries, number); }
+};
+
+#ifdef __CUDA_ARCH_FEAT_SM90_ALL
+
+/// Writes the warp's queries as float16 codes. Lanes 2i and 2i + 1 get the inverse of query i's step, or NaN
+/// if float32 cannot measure it.
+template <class Consumer>
+__device__ float round_queries(const Arguments& arguments, const Consumer& consumer, int first_query) {
+  const Frame& frame = arguments.frame.frame;
+  const int column = 4 * warp_lane();
+  const bool is_centred = is_euclidean(frame.metric);
+  float4 values[warp_queries] = {};
+  if (column < frame.dimension) {
+    const float* source = arguments.query(first_query) + column;
+#pragma unroll
+    for (int i = 0; i < warp_queries; ++i, source += arguments.batch.queries.row_stride) {
+      values[i] = __ldg(reinterpret_cast<const float4*>(source));
+    }
+  }
+  float centre[4];  // exact, as it is for all rows but float64 ones
+#pragma unroll
+  for (int i = 0; i < 4; ++i)
+    centre[i] = is_centred ? static_cast<float>(arguments.frame.centre[column + i]) : 0;
+  float sums[warp_queries];
+#pragma unroll
+  for (int i = 0; i < warp_queries; ++i) {
+    float4& four = values[i];
+    four = {four.x - centre[0], four.y - centre[1], four.z - centre[2], four.w - centre[3]};
+    sums[i] = four.x * four.x + four.y * four.y + four.z * four.z + four.w * four.w;
+  }
+  const float measured = total_across<warp_size>(sums);
+  const bool is_ordinary = measured > 0x1p-90F && measured < 0x1p90F;
+  // The margin covers the roundings of the sum and of the root.
+  const float per_step = is_ordinary ? code_length * rsqrtf(measured * (1 + 0x1p-16F)) : nanf("");
+
+  const bool is_in_tile = column < round_up(frame.dimension, slab_bytes / 2);
+  std::byte* codes = consumer.own_queries(2 * column / slab_bytes);
+#pragma unroll
+  for (int i = 0; i < warp_queries; ++i) {
+    const float factor = __shfl_sync(whole_warp, per_step, 2 * i);
+    const __half2 low = __floats2half2_rn(values[i].x * factor, values[i].y * factor);
+    const __half2 high = __floats2half2_rn(values[i].z * factor, values[i].w * factor);
+    const uint2 four = {reinterpret_cast<const unsigned&>(low), reinterpret_cast<const unsigned&>(high)};
+    if (is_in_tile) *reinterpret_cast<uint2*>(codes + swizzled(i, 2 * column % slab_bytes)) = four;
+  }
+  consumer.publish_queries();
+  return per_step;
+}
+
+/// A query that is out of the ordinary gets a bound of NaN, and so no hits.
+__device__ QueryTerms terms_of_side(const Arguments& arguments, float per_steps, int side) {
+  const float per_step = __shfl_sync(whole_warp, per_steps, 2 * slot_of_side(0, side));
+  QueryTerms terms = arguments.terms;
+  if (is_euclidean(arguments.rows.metric)) {
+    terms.weight = static_cast<float>(arguments.frame.frame.unit) * per_step;
+    // Part of `fixed` grows with the step. Twice that covers the rounding here.
+    terms.fixed *= fmaxf(1, __fdividef(2, terms.weight));
+  }
+  if (isnan(per_step) || terms.weight > 0x1p24F) terms.fixed = nanf("");
+  return terms;
+}
+
+/// The earlier hits of a lane that were still in the running when a later one came. There are seldom any, so
+/// they are in local memory.
+struct Runners {
+  static constexpr int capacity = 6;
+  Hit (&hits)[2][capacity];
+  int counts[2] = {0, 0};
+
+  __device__ void keep(int side, const Hit& hit) { hits[side][min(counts[side]++, capacity - 1)] = hit; }
+};
+
+/// Lanes 2p and 2p + 1 are *pair* p. The pairs of a quad take its two sides.
+__device__ int query_of_pair(int first_query, int pair) { return first_query + pair / 2 + pair % 2 * 8; }
+
+/// The key of each pair's query and `row`, in the order of kernels/distance.hpp, with four partial sums to a
+/// lane. The vectors are read as whole cache lines, and reach their pairs through two spare buffers of 16
+/// lines.
+template <bool IsProduct>
+__device__ double pair_key(const Arguments& arguments, std::byte* const (&buffers)[2], int first_query,
+                           int row) {
+  constexpr int turns = warp_queries * team_size / warp_size;
+  const StoredRows& stored = arguments.rows;
+  const int dimension = arguments.frame.frame.dimension;
+  const auto line_place = [&](int which, int pair, int chunk) {
+    return reinterpret_cast<float4*>(buffers[which] + pair * slab_bytes) + (chunk ^ pair % 4 * 2);
+  };
+  int rows[turns];
+#pragma unroll
+  for (int turn = 0; turn < turns; ++turn)
+    rows[turn] = __shfl_sync(whole_warp, row, 8 * turn + warp_lane() / team_size * 2);
+  float4 loaded[turns][2] = {};
+  const auto load = [&](int first) {
+    const int column = min(first + 4 * team_lane(), dimension - 4);
+#pragma unroll
+    for (int turn = 0; turn < turns; ++turn) {
+      if (rows[turn] < 0) continue;
+      const int query = query_of_pair(first_query, 4 * turn + warp_lane() / team_size);
+      loaded[turn][0] = __ldg(reinterpret_cast<const float4*>(arguments.query(query) + column));
+      loaded[turn][1] =
+          __ldg(reinterpret_cast<const float4*>(vector_in<float>(stored.vectors, rows[turn]) + column));
+    }
+  };
+
+  double sums[4] = {};
+  double squares[4] = {};
+  load(0);
+#pragma unroll 1
+  for (int first = 0; first < dimension; first += team_run) {
+    __syncwarp();
+#pragma unroll
+    for (int i = 0; i < 2 * turns; ++i)
+      *line_place(i % 2, i / 2 * 4 + warp_lane() / team_size, team_lane()) = loaded[i / 2][i % 2];
+    __syncwarp();
+    if (first + team_run < dimension) load(first + team_run);
+#pragma unroll
+    for (int step = 0; step < team_run / partial_sums; ++step) {
+      const int chunk = 2 * step + warp_lane() % 2;
+      if (first + 4 * chunk >= dimension) break;
+      const float4 query = *line_place(0, warp_lane() / 2, chunk);
+      const float4 values = *line_place(1, warp_lane() / 2, chunk);
+      const double lefts[4] = {query.x, query.y, query.z, query.w};
+      const double rights[4] = {values.x, values.y, values.z, values.w};
+#pragma unroll
+      for (int part = 0; part < 4; ++part) {
+        sums[part] = std::conditional_t<IsProduct, AddProduct, AddSquaredDifference>()(
+            sums[part], lefts[part], rights[part]);
+        if (IsProduct) squares[part] = AddProduct()(squares[part], lefts[part], lefts[part]);
+      }
+    }
+  }
+  const auto total = [](const double(&own)[4]) {
+    return (fold<2>(own[0], Sum()) + fold<2>(own[2], Sum())) +
+           (fold<2>(own[1], Sum()) + fold<2>(own[3], Sum()));
+  };
+  if (!IsProduct) return total(sums);
+  return key_of(stored.metric, total(sums), total(squares),
+                stored.metric == Metric::cosine ? stored.squares[max(row, 0)] : 0);
+}
+
+/// Takes the next row that a quad holds for a side and that is still in the running, as a name, or gives -1.
+__device__ std::int32_t take_name(RunningBest<Runners>& running, int side) {
+  Hit& hit = running.hits[side];
+  Runners& runners = running.keeper;
+  const auto is_live = [&] { return hit.members != 0 && hit.upper > running.thresholds[side]; };
+  while (!is_live() && runners.counts[side] > 0) hit = runners.hits[side][--runners.counts[side]];
+  const std::int32_t own = is_live() ? hit.last() : -1;
+  const std::int32_t name = fold<lanes_per_query>(own, Larger());
+  if (own >= 0 && own == name) hit.drop_last();
+  return name;
+}
+
+__device__ void settle(const Arguments& arguments, const std::int32_t* order, std::byte* const (&buffers)[2],
+                       RunningBest<Runners>& running, int first_query) {
+#pragma unroll
+  for (int side = 0; side < 2; ++side) {
+    const unsigned overflows = __ballot_sync(whole_warp, running.keeper.counts[side] > Runners::capacity);
+    if ((overflows >> (warp_lane() & 28U) & 0xfU) == 0) continue;
+    running.keeper.counts[side] = 0;
+    running.hits[side].members = 0;
+  }
+  const StoredRows& stored = arguments.rows;
+  Neighbor best = no_neighbor();
+  for (;;) {
+    const std::int32_t names[2] = {take_name(running, 0), take_name(running, 1)};
+    const std::int32_t name = quad_lane() < 2 ? names[0] : names[1];
+    if (__all_sync(whole_warp, name < 0) != 0) break;
+    const int row = name < 0 ? -1 : order[position_of(name)];
+    const Neighbor found = {is_euclidean(stored.metric)
+                                ? pair_key<false>(arguments, buffers, first_query, row)
+                                : pair_key<true>(arguments, buffers, first_query, row),
+                            row};
+    if (row >= 0 && found < best) best = found;
+  }
+
+  if (warp_lane() % 2 != 0) return;
+  const Batch& batch = arguments.batch;
+  const int query = query_of_pair(first_query, warp_lane() / 2);
+  batch.statuses[query] = best.row >= 0 ? Status::settled : Status::open;
+  if (best.row >= 0) return write_result(batch.results, stored.metric, query, 0, best);
+  batch.bars[query] = HUGE_VAL;
+  batch.signals->any_open = 1;
+}
+
+#endif
+
+template <int Steps>
+__global__ __launch_bounds__(wgmma::threads,
+                             1) void assign_kernel(const __grid_constant__ wgmma::Work work,
+                                                   const __grid_constant__ Arguments arguments) {
+#ifdef __CUDA_ARCH_FEAT_SM90_ALL
+  wgmma::run<float, Steps>(work, [&](auto& consumer, int query_block, int begin, int end) {
+    const int first_query = arguments.first_query(consumer.warp_slot(query_block));
+    const float per_steps = round_queries(arguments, consumer, first_query);
+    const int later = arguments.first_query(consumer.warp_slot(query_block + static_cast<int>(gridDim.x)));
+    prefetch<2>(arguments.query(later + warp_lane() / 2),
+                arguments.frame.frame.dimension * static_cast<int>(sizeof(float)));
+
+    Hit runners[2][Runners::capacity];  // NOLINT(*-member-init): written before it is read
+    RunningBest<Runners> running{{runners}, {-HUGE_VALF, -HUGE_VALF}};
+    consumer.run_tiles(begin, end,
+                       {terms_of_side(arguments, per_steps, 0), terms_of_side(arguments, per_steps, 1)},
+                       running);
+    settle(arguments, work.rows.order, {consumer.own_queries(0), consumer.own_queries(1)}, running,
+           first_query);
+  });
+#else
+  __trap();
+#endif
+}
+
+}  // namespace
+
+bool suits_assign_wgmma(Queue queue, const Batch& batch, std::int64_t count, const StoredRows& rows,
+                        const Frame& frame) {
+  // With one split, it takes this many queries to keep the chip busy.
+  const int enough = queue.processors * 3 * wgmma::warpgroup_queries;
+  return count >= enough && batch.open == nullptr && batch.results.k == 1 &&
+         rows.vectors.dimension <= widest && frame.unit > 0x1p-40 && frame.unit < 0x1p40 &&
+         are_aligned_floats(batch.queries) && are_aligned_floats(rows.vectors);
+}
+
+void assign_wgmma(Queue queue, const Batch& batch, const Slots& slots, const StoredRows& rows,
+                  const DeviceFrame& frame, const PackedRows& packed) {
+  Sweep sweep{.epilogue = Epilogue::nearest, .end = packed.tiles};
+  sweep.split_into(1);
+  const wgmma::Work work{
+      .queries = {},
+      .rows = packed,
+      .sweep = sweep,
+      .tiling = wgmma::choose_tiling(packed.codes, wgmma::most_consumers, slots.count, sweep)};
+  wgmma::with_short_steps(work.tiling, [&]<int Steps>(std::integral_constant<int, Steps>) {
+    launch(assign_kernel<Steps>, queue, work.blocks(queue), wgmma::threads, sizeof(wgmma::Shared<float>),
+           work, Arguments{batch, slots.first, slots.count, rows, frame, unit_terms(frame.frame)});
+  });
+}
+
+}  // namespace nearcode::kernels::cuda

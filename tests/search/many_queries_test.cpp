@@ -1,0 +1,61 @@
+// k = 1 for enough float32 queries that Hopper takes them in its one fused kernel.
+#include <gtest/gtest.h>
+
+#include <cmath>
+
+#include "tests/support/answer.hpp"
+#include "tests/support/errors.hpp"
+#include "tests/support/random.hpp"
+#include "tests/support/routes.hpp"
+#include "tests/support/table.hpp"
+
+namespace nearcode::tests {
+namespace {
+
+constexpr std::int64_t many = 26'003;
+
+using ManyQueries = RouteTest;
+
+TEST_P(ManyQueries, AnyDimensionAndMetric) {
+  for (const std::int64_t dimension : {4, 8, 36, 64, 100, 128}) {
+    const Table rows = normal(dimension == 128 ? 1100 : 300, dimension, 1);
+    const Table queries = normal(many, dimension, 2);
+    for (const Metric metric : metrics()) {
+      const Answer found = find(rows, queries, 1, metric);
+      EXPECT_TRUE(same(found, oracle(rows, queries, 1, metric))) << to_string(metric) << " in " << dimension;
+      EXPECT_TRUE(first_pass_sufficed(found)) << to_string(metric) << " in " << dimension;
+    }
+  }
+}
+
+TEST_P(ManyQueries, TiesInManyTilesGoToTheLowerId) {
+  Random random(3);
+  const auto bit = [&](std::int64_t, std::int64_t) { return static_cast<double>(random.below(2)); };
+  const Table rows(2000, 8, bit);
+  const Table queries(many, 8, [&](std::int64_t row, std::int64_t column) { return bit(row, column) / 2; });
+  for (const Metric metric : metrics()) EXPECT_TRUE(is_exact(rows, queries, 1, metric)) << to_string(metric);
+}
+
+TEST_P(ManyQueries, QueriesOfEveryScaleAndAnOutlyingRow) {
+  Random random(4);
+  const Table rows(200, 20,
+                   [&](std::int64_t row, std::int64_t) { return random.normal() * (row == 7 ? 1e12 : 1); });
+  const Table queries(many, 20, [&](std::int64_t row, std::int64_t) {
+    return row % 101 == 0 ? 0 : std::ldexp(random.normal(), static_cast<int>(row % 261) - 140);
+  });
+  for (const Metric metric : metrics()) EXPECT_TRUE(is_exact(rows, queries, 1, metric)) << to_string(metric);
+}
+
+TEST_P(ManyQueries, ABadOneIsNamed) {
+  const Table rows = normal(300, 8, 1);
+  for (const double value : {std::nan(""), HUGE_VAL}) {
+    Table queries = normal(many, 8, 2);
+    queries.set(many - 2, 5, value);
+    EXPECT_TRUE(throws<InvalidInput>([&] { find(rows, queries, 1); }, {"row 26001 of the queries"}));
+  }
+}
+
+NEARCODE_ON_ROUTES(Gpu, ManyQueries, gpu_routes());
+
+}  // namespace
+}  // namespace nearcode::tests
