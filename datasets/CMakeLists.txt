@@ -1,4 +1,5 @@
 target_sources(nearcode_objects PRIVATE
+  benchmark_file.cpp
   binary.cpp
   file.cpp
   format.cpp
@@ -6,7 +7,9 @@ target_sources(nearcode_objects PRIVATE
   hdf5.cpp
   input_stream.cpp
   layout.cpp
+  neighbors.cpp
   npy.cpp
   oracle.cpp
   read.cpp
+  recall.cpp
   write.cpp)

@@ -31,21 +31,6 @@ NEARCODE_WITH_FMA double sum_of(Metric metric, const double* left, const double*
              : kernels::ordered_sum(kernels::AddProduct{}, left, right, dimension);
 }
 
-struct WideVector {
-  std::vector<double> values;
-  double squares = 0;
-
-  void load(const Vectors& vectors, std::int64_t row) {
-    values.resize(vectors.dimension);
-    kernels::with_elements(vectors.slice(row, 1).data, vectors.type, [&](const auto* elements) {
-      for (std::int64_t i = 0; i < vectors.dimension; ++i) {
-        values[i] = kernels::widen(elements[i * vectors.column_stride]);
-      }
-    });
-    squares = sum_of(Metric::inner_product, values.data(), values.data(), vectors.dimension);
-  }
-};
-
 void search_on_one_thread(const Vectors& rows, const Vectors& queries, Metric metric,
                           const Results& results) {
   std::vector<WideVector> wide_queries(queries.rows);
@@ -56,9 +41,7 @@ void search_on_one_thread(const Vectors& rows, const Vectors& queries, Metric me
   for (std::int32_t row = 0; row < rows.rows; ++row) {
     wide_row.load(rows, row);
     for (std::int64_t query = 0; query < queries.rows; ++query) {
-      const WideVector& wide_query = wide_queries[query];
-      const double sum = sum_of(metric, wide_query.values.data(), wide_row.values.data(), rows.dimension);
-      const Neighbor neighbor{kernels::key_of(metric, sum, wide_query.squares, wide_row.squares), row};
+      const Neighbor neighbor{wide_queries[query].key_of(wide_row, metric), row};
       auto& kept = nearest[query];
       if (std::ssize(kept) < results.k || neighbor < kept.top()) kept.push(neighbor);
       if (std::ssize(kept) > results.k) kept.pop();
@@ -76,6 +59,21 @@ void search_on_one_thread(const Vectors& rows, const Vectors& queries, Metric me
 }
 
 }  // namespace
+
+void WideVector::load(const Vectors& vectors, std::int64_t row) {
+  values.resize(vectors.dimension);
+  kernels::with_elements(vectors.slice(row, 1).data, vectors.type, [&](const auto* elements) {
+    for (std::int64_t i = 0; i < vectors.dimension; ++i) {
+      values[i] = kernels::widen(elements[i * vectors.column_stride]);
+    }
+  });
+  squares = sum_of(Metric::inner_product, values.data(), values.data(), vectors.dimension);
+}
+
+double WideVector::key_of(const WideVector& row, Metric metric) const {
+  const double sum = sum_of(metric, values.data(), row.values.data(), std::ssize(values));
+  return kernels::key_of(metric, sum, squares, row.squares);
+}
 
 void oracle_search(const Vectors& rows, const Vectors& queries, Metric metric, const Results& results) {
   engine::ThreadPool threads(engine::available_cores());

@@ -21,9 +21,12 @@ struct Outcome {
 class ShellTest : public FolderTest {
  protected:
   /// `nearcode` in the command is the one beside this executable, so a build tree may be moved.
+  /// Its mirror is no address, so that `fetch` cannot reach a publisher.
   pid_t start(const std::string& command) {
-    std::string words[] = {"sh", "-c", R"(PATH="$0:$PATH"; cd "$1"; exec >.output 2>.errors; )" + command,
-                           std::filesystem::canonical("/proc/self/exe").parent_path(), path("")};
+    std::string words[] = {
+        "sh", "-c",
+        R"(export NEARCODE_MIRROR=none; PATH="$0:$PATH"; cd "$1"; exec >.output 2>.errors; )" + command,
+        std::filesystem::canonical("/proc/self/exe").parent_path(), path("")};
     char* const pointers[] = {words[0].data(), words[1].data(), words[2].data(),
                               words[3].data(), words[4].data(), nullptr};
     // Tests that run in the background inherit an ignored SIGINT.

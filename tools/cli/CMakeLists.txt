@@ -1,8 +1,14 @@
 find_package(CLI11 REQUIRED)
+find_package(nlohmann_json REQUIRED)
 
 add_executable(nearcode_cli
   arguments.cpp
+  catalogue.cpp
   demo.cpp
+  download.cpp
+  eval.cpp
+  eval_report.cpp
+  fetch.cpp
   info.cpp
   main.cpp
   search.cpp)
@@ -12,5 +18,6 @@ if(SKBUILD)
 else()
   target_link_libraries(nearcode_cli PRIVATE nearcode_objects CLI11::CLI11)
 endif()
+target_link_libraries(nearcode_cli PRIVATE nlohmann_json::nlohmann_json)
 set_target_properties(nearcode_cli PROPERTIES OUTPUT_NAME nearcode INSTALL_RPATH $ORIGIN/../${CMAKE_INSTALL_LIBDIR})
 install(TARGETS nearcode_cli COMPONENT runtime)

@@ -3,10 +3,12 @@
 
 #include <CLI/CLI.hpp>
 #include <charconv>
+#include <cmath>
 #include <limits>
 #include <sstream>
 
 #include "tools/cli/commands.hpp"
+#include "tools/cli/evaluation.hpp"
 
 namespace nearcode::cli {
 namespace {
@@ -33,6 +35,23 @@ Examples:
 constexpr const char* info_footer = R"(Examples:
   nearcode info
   nearcode info --rows 1000000 --dimension 128 --queries 10000 -k 10)";
+
+constexpr const char* eval_footer =
+    R"(FILES is one ann-benchmarks or VIBE file, or the base, the queries and the truth.
+The truth is checked first, and refused if it is wrong. A row is a hit when it is no
+farther than the truth's k-th; the column +0.001 adds ann-benchmarks' allowance.
+
+Examples:
+  nearcode eval glove-100-angular.hdf5
+  nearcode eval sift_base.fvecs sift_query.fvecs sift_groundtruth.ivecs -k 100 --json
+  nearcode eval sift-128-euclidean.hdf5 --results theirs.ibin --seconds 0.8)";
+
+constexpr const char* fetch_footer = R"(It needs curl. The folder appears once all of the set is there.
+
+Examples:
+  nearcode fetch
+  nearcode fetch sift1m && nearcode eval sift1m/*
+  nearcode fetch bigann-10m /data/bigann)";
 
 /// An option whose text `parse` turns into `target`.
 template <class Target, class Parse>
@@ -140,6 +159,69 @@ void add_info(CLI::App& app, InfoArguments& arguments) {
   command.callback([&arguments] { run_info(arguments); });
 }
 
+double parse_seconds(const std::string& text) {
+  double seconds = 0;
+  const char* end = text.data() + text.size();
+  if (std::from_chars(text.data(), end, seconds).ptr == end && seconds > 0 && std::isnormal(seconds))
+    return seconds;
+  throw InvalidInput(fmt::format("--seconds is '{}'; expected a number above 0", text));
+}
+
+void add_eval(CLI::App& app, EvalArguments& arguments) {
+  CLI::App& command = *app.add_subcommand("eval", "Measure recall, speed and memory against a ground truth");
+  command.footer(eval_footer);
+  const auto add_list = [&](const char* name, auto& list, auto parse, const char* help) {
+    const auto store = [&list, parse](const std::vector<std::string>& texts) {
+      for (const std::string& text : texts) list.push_back(parse(text));
+    };
+    return command.add_option_function<std::vector<std::string>>(name, store, help);
+  };
+  add_list("FILES", arguments.files, parse_path, "The set")->type_name("FILE")->required();
+  add_settings(command, arguments.settings);
+  const CLI::Option* k = command.get_option("-k");
+  const CLI::Option* metric =
+      command.get_option("--metric")
+          ->description(
+              "euclidean, sqeuclidean, cosine or inner_product (default: the file's, or else euclidean)");
+  add_value(command, "--memory", "SIZE", arguments.settings.context.memory_budget, parse_bytes,
+            "The most GPU memory, or CPU scratch memory, such as 256M");
+  add_value(command, "--type", "TYPE", arguments.base.bin_type, parse_element_type,
+            "The element type of plain .bin vectors");
+  add_value(command, "--base-rows", "N", arguments.base.row_limit, whole_number<std::int64_t>(0),
+            "A row limit for the base; the truth must be for those rows");
+  add_value(command, "--query-rows", "N", arguments.query_rows, whole_number<std::int64_t>(0),
+            "Use only the first N queries");
+  add_value(command, "--single-queries", "N", arguments.single_queries, whole_number<std::int64_t>(0),
+            "How many queries to time one by one (default 1000)");
+  add_list("--results", arguments.results, parse_path, "Also score another tool's ids; may be repeated")
+      ->type_name("FILE")
+      ->allow_extra_args(false);
+  add_list("--seconds", arguments.seconds, parse_seconds,
+           "What that tool took for all the queries; one for each --results")
+      ->type_name("S")
+      ->allow_extra_args(false);
+  command.add_flag("--json", arguments.as_json, "Print JSON in place of the table");
+  command.callback([&arguments, k, metric] {
+    arguments.has_k = k->count() > 0;
+    arguments.has_metric = metric->count() > 0;
+    run_eval(arguments);
+  });
+}
+
+void add_fetch(CLI::App& app, FetchArguments& arguments) {
+  CLI::App& command = *app.add_subcommand("fetch", "List the standard benchmark sets, or download one");
+  command.footer(fetch_footer);
+  command.add_option("SET", arguments.set, "A name from the list")->type_name("NAME");
+  add_value(command, "FOLDER", "FOLDER", arguments.folder, parse_path,
+            "The folder to make (default: the set's name)");
+  command
+      .add_option("--mirror", arguments.mirror,
+                  "A web folder with the same file names, in place of the publisher")
+      ->type_name("ADDRESS")
+      ->envname("NEARCODE_MIRROR");
+  command.callback([&arguments] { run_fetch(arguments); });
+}
+
 void add_demo(CLI::App& app, ContextOptions& options) {
   CLI::App& command = *app.add_subcommand(
       "demo", "Search generated vectors, on a GPU if there is one, and check the answers");
@@ -155,9 +237,13 @@ void run_command_line(int count, const char* const* words) {
   app.require_subcommand(0, 1);
   SearchArguments search;
   InfoArguments info;
+  EvalArguments eval;
+  FetchArguments fetch;
   ContextOptions demo;
   add_search(app, search);
   add_info(app, info);
+  add_eval(app, eval);
+  add_fetch(app, fetch);
   add_demo(app, demo);
   app.footer(main_footer);  // last, or the commands would inherit it
   try {
