@@ -16,6 +16,9 @@ constexpr std::int64_t widest_int8 = 32'768;
 /// The rows of which a screen reports one best score when it samples.
 constexpr std::int64_t rows_in_a_group = 32;
 
+/// Whether a GPU's sample of `rows` has enough groups to take a threshold at `rank`.
+bool has_groups_for(std::int64_t rank, std::int64_t rows) { return 2 * rank * rows_in_a_group <= rows; }
+
 /// The precisions that a route has, in the order that a search steps up through them.
 std::vector<Precision> ladder(const IndexShape& index) {
   std::vector<Precision> rungs;
@@ -42,6 +45,8 @@ Precision first_precision(const IndexShape& index, std::int64_t queries, std::in
   const double spacing = std::pow(static_cast<double>(k) / static_cast<double>(index.rows),
                                   2.0 / static_cast<double>(index.dimension));
   if (index.route == Route::highway) return spacing < 0.02 ? Precision::float32 : Precision::int8;
+  // Without a threshold every row would be verified, which the exhaustive kernel does sooner.
+  if (k > 1 && !has_groups_for(k, index.rows)) return Precision::float64;
   if (spacing < 0.002) return Precision::float32;
   // The GPU's int8 screen takes one bias for a tile, which is close only among many rows.
   const bool suits_int8 = index.rows >= 32'768 && index.dimension > 32 && !suits_nearest(index, queries, k);
@@ -88,13 +93,14 @@ Pass top_k_pass(const IndexShape& index, Precision precision, std::int64_t k, bo
   if (index.route == Route::highway) return cpu_top_k_pass(index, precision, k, guess);
   // A thinner sample is quicker to take and lets more candidates through, about rank * stride of them.
   const auto balanced = static_cast<std::int64_t>(std::sqrt(static_cast<double>(index.rows)) / 32);
-  std::int64_t stride = std::clamp<std::int64_t>(balanced, 1, 128);
+  std::int64_t stride = std::clamp<std::int64_t>(balanced, 1, 64);
   if (!guess) stride = std::min(stride, std::max<std::int64_t>(1, 2048 / k));
+  if (!has_groups_for(guessed_rank(k, stride), index.rows / stride)) stride = 1;
   const std::int64_t rank = guess ? guessed_rank(k, stride) : k;
   const std::int64_t groups = index.rows / stride / rows_in_a_group;
 
   Pass pass{.route = index.route, .precision = precision, .method = Method::top_k, .capacity = index.rows};
-  if (2 * rank <= groups) {
+  if (has_groups_for(rank, index.rows / stride)) {
     pass.sample = {stride, rank, std::min(groups, std::max<std::int64_t>(128, 8 * rank)), rank == k};
     const std::int64_t expected = rank * stride;
     const std::int64_t room =
@@ -108,13 +114,15 @@ Pass top_k_pass(const IndexShape& index, Precision precision, std::int64_t k, bo
 
 bool gpu_is_sooner(std::int64_t rows, std::int64_t dimension, std::int64_t queries, int threads,
                    bool started) {
-  // Seconds, from round figures for a core with AVX2 and for a data-centre GPU behind PCIe.
+  // Seconds, from round figures measured on server cores and on an H100 behind PCIe.
   const double count = queries < 0 ? 1e7 : static_cast<double>(queries);
   const auto width = static_cast<double>(dimension);
   const double products = count * static_cast<double>(rows) * (width + 16);
   const double values = (count + static_cast<double>(rows)) * width;
-  const double on_cpu = (products / 8e10 + values / 5e8) / threads;
-  const double on_gpu = (started ? 1e-3 : 0.5) + products / 2e14 + values / 4e9;
+  const double on_cpu = (products / 1.5e11 + values / 2.5e8) / threads;
+  const double allocation = std::min(2e-3, static_cast<double>(rows) * width / 5e9);
+  const double on_gpu =
+      (started ? 5e-4 : 0.4) + allocation + products / 2e14 + values / std::min(8e9, 2e9 * threads);
   return on_gpu < on_cpu;
 }
 

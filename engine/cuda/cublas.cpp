@@ -17,10 +17,9 @@ void* open_library() {
 }
 
 /// Spelt out because the header overloads the name.
-using BatchedProduct = cublasStatus_t(cublasHandle_t, cublasOperation_t, cublasOperation_t, int, int, int,
-                                      const void*, const void*, cudaDataType, int, long long, const void*,
-                                      cudaDataType, int, long long, const void*, void*, cudaDataType, int,
-                                      long long, int, cublasComputeType_t, cublasGemmAlgo_t);
+using Product = cublasStatus_t(cublasHandle_t, cublasOperation_t, cublasOperation_t, int, int, int,
+                               const void*, const void*, cudaDataType, int, const void*, cudaDataType, int,
+                               const void*, void*, cudaDataType, int, cublasComputeType_t, cublasGemmAlgo_t);
 
 }  // namespace
 
@@ -32,7 +31,7 @@ struct Cublas::Library {
   decltype(cublasSetStream_v2)* set_stream = find<decltype(cublasSetStream_v2)>("cublasSetStream_v2");
   decltype(cublasSetWorkspace_v2)* set_workspace =
       find<decltype(cublasSetWorkspace_v2)>("cublasSetWorkspace_v2");
-  BatchedProduct* product = find<BatchedProduct>("cublasGemmStridedBatchedEx");
+  Product* product = find<Product>("cublasGemmEx");
   cublasHandle_t handle = nullptr;
 
   template <class Function>
@@ -60,20 +59,17 @@ void Cublas::multiply(cudaStream_t stream, std::byte* workspace, const gpu::Slot
   library.check(library.set_stream(library.handle, stream));  // this resets the workspace, so it comes first
   library.check(library.set_workspace(library.handle, workspace, workspace_bytes));
 
-  // Neighbouring tiles make one product; those of a sample make a batch of them.
-  const int steps = sweep.end - sweep.begin;
-  const int batches = sweep.stride == 1 ? 1 : steps;
+  const int row_count = (sweep.end - sweep.begin) * gpu::tile_rows;
   const int pitch = static_cast<int>(rows.codes.vector_bytes()) / rows.codes.code_bytes();
   const int depth = rows.codes.steps() * gpu::step_bytes / rows.codes.code_bytes();
-  const std::byte* first_row = rows.codes.slab(std::int64_t{sweep.tile(sweep.begin)} * gpu::tile_rows, 0);
+  const std::byte* first_row = rows.codes.slab(std::int64_t{sweep.begin} * gpu::tile_rows, 0);
   const float one = 1;
   const float zero = 0;
   // With float32 both to compute in and to write, every partial sum is float32, as the bound assumes.
-  library.check(library.product(library.handle, CUBLAS_OP_T, CUBLAS_OP_N, steps / batches * gpu::tile_rows,
-                                slots.padded, depth, &one, first_row, CUDA_R_16F, pitch,
-                                std::int64_t{sweep.stride} * gpu::tile_rows * pitch, slots.codes.data,
-                                CUDA_R_16F, pitch, 0, &zero, products, CUDA_R_32F, steps * gpu::tile_rows,
-                                gpu::tile_rows, batches, CUBLAS_COMPUTE_32F, CUBLAS_GEMM_DEFAULT));
+  library.check(library.product(library.handle, CUBLAS_OP_T, CUBLAS_OP_N, row_count, slots.padded, depth,
+                                &one, first_row, CUDA_R_16F, pitch, slots.codes.data, CUDA_R_16F, pitch,
+                                &zero, products, CUDA_R_32F, row_count, CUBLAS_COMPUTE_32F,
+                                CUBLAS_GEMM_DEFAULT));
 }
 
 }  // namespace nearcode::engine::cuda

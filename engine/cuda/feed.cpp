@@ -29,22 +29,21 @@ Feed::Feed(Station& station, cudaStream_t stream, const FeedBuffers& buffers)
   wait_for(copies_->freed, copies_->stream.get());
 }
 
-gpu::PackedRows Feed::bring(gpu::PackedRows rows, gpu::Sweep& part) {
+gpu::PackedRows Feed::bring(gpu::PackedRows rows, const gpu::Sweep& part) {
   if (copies_ == nullptr) return rows;
   guard_->mark_busy();
-  const Items tiles{part.begin, part.end - part.begin, part.stride, part.offset};
+  const Items tiles{part.begin, part.end - part.begin, 1};
   rows.codes.data = copy(rows.codes.data, tile_bytes(rows.codes), tiles, buffers_[0].vectors);
   rows.headers = copy(rows.headers, header_bytes(rows.codes), tiles, buffers_[0].terms);
   hand_over();
-  part.stride = 1;
-  part.offset = 0;
+
   return rows;
 }
 
 gpu::StoredRows Feed::bring(const gpu::StoredRows& rows, gpu::Sweep& part) {
   if (copies_ == nullptr) return rows;
   const int stride = std::exchange(part.stride, 1);
-  part.offset = 0;
+
   const std::int64_t first = std::int64_t{part.begin} * gpu::tile_rows;
   const std::int64_t end =
       std::min(std::int64_t{part.end} * gpu::tile_rows, divide_up<std::int64_t>(rows.vectors.rows, stride));
@@ -54,7 +53,7 @@ gpu::StoredRows Feed::bring(const gpu::StoredRows& rows, gpu::Sweep& part) {
 gpu::StoredRows Feed::bring(gpu::StoredRows rows, std::int64_t first, std::int64_t count, int stride) {
   if (copies_ == nullptr) return rows;
   guard_->mark_busy();
-  const Items items{first, count, stride, 0};
+  const Items items{first, count, stride};
   Vectors& vectors = rows.vectors;  // dense, as rows on the host always are
   vectors.data =
       copy(vectors.data, static_cast<std::int64_t>(row_bytes(vectors)), items, buffers_[0].vectors);
@@ -68,8 +67,7 @@ gpu::StoredRows Feed::bring(gpu::StoredRows rows, std::int64_t first, std::int64
 
 std::byte* Feed::copy(const void* array, std::int64_t item_bytes, const Items& items,
                       std::byte* buffer) const {
-  const std::byte* from =
-      static_cast<const std::byte*>(array) + (items.offset + items.first * items.stride) * item_bytes;
+  const std::byte* from = static_cast<const std::byte*>(array) + items.first * items.stride * item_bytes;
   cudaStream_t stream = copies_->stream.get();
   gpu::check(items.stride == 1 || items.count == 1
                  ? cudaMemcpyAsync(buffer, from, items.count * item_bytes, cudaMemcpyDefault, stream)

@@ -25,21 +25,20 @@ class Feed {
  public:
   Feed(Station& station, cudaStream_t stream, const FeedBuffers& buffers);
 
-  /// The tiles of `part`, which is changed to visit them where they now are.
-  gpu::PackedRows bring(gpu::PackedRows rows, gpu::Sweep& part);
+  /// The tiles of `part`.
+  gpu::PackedRows bring(gpu::PackedRows rows, const gpu::Sweep& part);
 
-  /// The same for the direct screen, whose sample strides over rows.
+  /// For the direct screen. A sample strides over rows, so `part` is changed to visit them side by side.
   gpu::StoredRows bring(const gpu::StoredRows& rows, gpu::Sweep& part);
 
   gpu::StoredRows bring(gpu::StoredRows rows, std::int64_t first, std::int64_t count, int stride = 1);
 
  private:
-  /// Items `offset + i * stride` of an array, for `count` values of i from `first`.
+  /// Items `i * stride` of an array, for `count` values of i from `first`.
   struct Items {
     std::int64_t first;
     std::int64_t count;
     std::int64_t stride;
-    std::int64_t offset;
   };
 
   /// Queues a copy of the items side by side, and returns where the one with i = 0 would be.

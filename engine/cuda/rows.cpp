@@ -183,12 +183,7 @@ void GpuRows::put_in_order(gpu::Queue queue) {
   copy_and_wait(counts.data(), ranking.class_counts, sizeof counts, queue);
   counts[0] = static_cast<int>(rows) - std::reduce(counts.begin(), counts.end());
 
-  gpu::ClassCounts shifts{};
-  std::transform_exclusive_scan(counts.begin(), counts.end(), shifts.begin(), 0, std::plus(),
-                                [](int count) { return round_up(count, gpu::tile_rows) - count; });
-  tiles_ = divide_up(static_cast<int>(rows) + shifts.back(), gpu::tile_rows);
-  fill(order_, 0xff, sizeof *order_ * tiles_ * gpu::tile_rows, queue);
-  gpu::order_rows(queue, rows, ranking, shifts, order_);
+  tiles_ = gpu::order_rows(queue, ranking, counts, order_);
   guard.wait();
 }
 

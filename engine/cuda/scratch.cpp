@@ -81,8 +81,7 @@ gpu::Sweep PassLayout::sample_sweep(std::int64_t queries) const {
       pass_.sample.bins, queries <= few_queries ? processors_ * gpu::lanes_per_query : 1);
   return {.epilogue = gpu::Epilogue::sample,
           .end = steps,
-          .stride = stride,
-          .offset = (tiles_ - 1 - (steps - 1) * stride) / 2,
+          .stride = uses_codes(pass_.precision) ? 1 : stride,
           .steps_per_bin =
               static_cast<int>(std::max<std::int64_t>(1, std::int64_t{steps} * gpu::lanes_per_query / bins)),
           .cautious = pass_.sample.safe};

@@ -116,12 +116,16 @@ struct Runners {
 /// Lanes 2p and 2p + 1 are *pair* p. The pairs of a quad take its two sides.
 __device__ int query_of_pair(int first_query, int pair) { return first_query + pair / 2 + pair % 2 * 8; }
 
-/// The key of each pair's query and `row`, in the order of kernels/distance.hpp, with four partial sums to a
-/// lane. The vectors are read as whole cache lines, and reach their pairs through two spare buffers of 16
-/// lines.
+struct Sums {
+  double with_row;
+  double with_itself;  ///< for products alone
+};
+
+/// The ordered sums of each pair's query and `row`, with four partial sums to a lane. The vectors are read as
+/// whole cache lines, and reach their pairs through two spare buffers of 16 lines.
 template <bool IsProduct>
-__device__ double pair_key(const Arguments& arguments, std::byte* const (&buffers)[2], int first_query,
-                           int row) {
+__device__ Sums pair_sums(const Arguments& arguments, std::byte* const (&buffers)[2], int first_query,
+                          int row) {
   constexpr int turns = warp_queries * team_size / warp_size;
   const StoredRows& stored = arguments.rows;
   const int dimension = arguments.frame.frame.dimension;
@@ -132,12 +136,11 @@ __device__ double pair_key(const Arguments& arguments, std::byte* const (&buffer
 #pragma unroll
   for (int turn = 0; turn < turns; ++turn)
     rows[turn] = __shfl_sync(whole_warp, row, 8 * turn + warp_lane() / team_size * 2);
-  float4 loaded[turns][2] = {};
+  float4 loaded[turns][2];
   const auto load = [&](int first) {
     const int column = min(first + 4 * team_lane(), dimension - 4);
 #pragma unroll
     for (int turn = 0; turn < turns; ++turn) {
-      if (rows[turn] < 0) continue;
       const int query = query_of_pair(first_query, 4 * turn + warp_lane() / team_size);
       loaded[turn][0] = __ldg(reinterpret_cast<const float4*>(arguments.query(query) + column));
       loaded[turn][1] =
@@ -176,9 +179,7 @@ __device__ double pair_key(const Arguments& arguments, std::byte* const (&buffer
     return (fold<2>(own[0], Sum()) + fold<2>(own[2], Sum())) +
            (fold<2>(own[1], Sum()) + fold<2>(own[3], Sum()));
   };
-  if (!IsProduct) return total(sums);
-  return key_of(stored.metric, total(sums), total(squares),
-                stored.metric == Metric::cosine ? stored.squares[max(row, 0)] : 0);
+  return {total(sums), IsProduct ? total(squares) : 0};
 }
 
 /// Takes the next row that a quad holds for a side and that is still in the running, as a name, or gives -1.
@@ -203,17 +204,35 @@ __device__ void settle(const Arguments& arguments, const std::int32_t* order, st
     running.hits[side].members = 0;
   }
   const StoredRows& stored = arguments.rows;
-  Neighbor best = no_neighbor();
-  for (;;) {
+  const auto take_row = [&] {
     const std::int32_t names[2] = {take_name(running, 0), take_name(running, 1)};
     const std::int32_t name = quad_lane() < 2 ? names[0] : names[1];
-    if (__all_sync(whole_warp, name < 0) != 0) break;
-    const int row = name < 0 ? -1 : order[position_of(name)];
-    const Neighbor found = {is_euclidean(stored.metric)
-                                ? pair_key<false>(arguments, buffers, first_query, row)
-                                : pair_key<true>(arguments, buffers, first_query, row),
-                            row};
-    if (row >= 0 && found < best) best = found;
+    return name < 0 ? -1 : order[position_of(name)];
+  };
+  int row = take_row();
+  const Sums sums = is_euclidean(stored.metric)
+                        ? pair_sums<false>(arguments, buffers, first_query, max(row, 0))
+                        : pair_sums<true>(arguments, buffers, first_query, max(row, 0));
+  const double row_squares = stored.metric == Metric::cosine ? stored.squares[max(row, 0)] : 0;
+  Neighbor best = row < 0
+                      ? no_neighbor()
+                      : Neighbor{key_of(stored.metric, sums.with_row, sums.with_itself, row_squares), row};
+
+  // Few queries have more rows. A team takes them one at a time, or repeats another team's.
+  for (row = take_row(); __any_sync(whole_warp, row >= 0) != 0; row = take_row()) {
+    for (unsigned holders = 0; (holders = __ballot_sync(whole_warp, row >= 0)) != 0;) {
+      const unsigned in_team = holders & 0xffU << (warp_lane() & 24U);
+      const int holder = __ffs(static_cast<int>(in_team != 0 ? in_team : holders)) - 1;
+      const int held = __shfl_sync(whole_warp, row, holder);
+      const Neighbor found = {
+          team_key<4>(stored, held, ByLines{arguments.query(query_of_pair(first_query, holder / 2))},
+                      ByLines{vector_in<float>(stored.vectors, held)},
+                      __shfl_sync(whole_warp, sums.with_itself, holder)),
+          held};
+      if (warp_lane() / 2 != holder / 2) continue;
+      if (found < best) best = found;
+      row = -1;
+    }
   }
 
   if (warp_lane() % 2 != 0) return;

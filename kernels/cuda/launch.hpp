@@ -42,9 +42,9 @@ std::size_t ranking_space_bytes(std::int64_t rows);
 /// Sorts the rows by length class, then by falling bias, and points `ranking` at the halves that hold them.
 void rank_rows(Queue queue, const StoredRows& rows, const DeviceFrame& frame, RowRanking& ranking);
 
-/// Writes each row at its rank plus the shift of its class in `order`.
-void order_rows(Queue queue, std::int64_t rows, const RowRanking& ranking, const ClassCounts& shifts,
-                std::int32_t* order);
+/// Cuts the sorted rows into tiles and writes those to `order`, scrambled: a query's neighbours have similar
+/// biases, and would otherwise crowd into one block's share of a sweep. Returns the number of tiles.
+int order_rows(Queue queue, const RowRanking& ranking, const ClassCounts& counts, std::int32_t* order);
 
 void pack_rows(Queue queue, const StoredRows& rows, const DeviceFrame& frame, const PackedRows& packed);
 

@@ -145,20 +145,19 @@ NEARCODE_SHARED int query_in(const Batch& batch, const Slots& slots, int slot) {
 
 enum class Epilogue { sample, collect, nearest };
 
-/// The tiles that one launch of a screen visits: for each step from `begin` to `end`, tile `tile(step)`.
+/// The tiles that one launch of a screen visits, from `begin` to `end`. The screen's copy has its tiles in a
+/// scrambled order, so that its first ones are a fair sample.
 struct Sweep {
   Epilogue epilogue = Epilogue::collect;
   int begin = 0;
   int end = 0;
-  int stride = 1;
-  int offset = 0;
+  int stride = 1;         ///< the direct screen, whose rows are in the user's order, takes one in so many
   int steps_per_bin = 1;  ///< `begin` is a multiple of it
   bool cautious = true;   ///< a sample takes lower ends, not estimates
   int splits = 1;         ///< parts that go to different blocks; the launcher calls `split_into`
   int runs_per_split = 0;
   int longer_splits = 0;
 
-  [[nodiscard]] NEARCODE_SHARED int tile(int step) const { return offset + step * stride; }
   [[nodiscard]] NEARCODE_SHARED int runs() const { return divide_up(end - begin, steps_per_bin); }
 
   void split_into(int count) {

@@ -3,6 +3,8 @@
 #include <cub/block/block_reduce.cuh>
 #include <cub/device/device_radix_sort.cuh>
 #include <cuda/std/array>
+#include <numbers>
+#include <numeric>
 
 #include "kernels/cuda/encode.cuh"
 
@@ -55,10 +57,18 @@ __global__ __launch_bounds__(threads) void key_kernel(StoredRows rows, DeviceFra
   ranking.rows[row] = static_cast<std::int32_t>(row);
 }
 
-__global__ void order_kernel(std::int64_t rows, RowRanking ranking,
-                             ::cuda::std::array<int, length_classes> shifts, std::int32_t* order) {
-  const std::int64_t rank = grid_thread();
-  if (rank < rows) order[rank + shifts[ranking.keys[rank] >> 32U]] = ranking.rows[rank];
+/// A block to a tile, which takes tile `(tile * leap + tiles / 2) % tiles` of the sorted rows.
+__global__ void order_kernel(RowRanking ranking, ::cuda::std::array<int, length_classes> counts,
+                             std::int64_t leap, std::int32_t* order) {
+  auto place = static_cast<int>((blockIdx.x * leap + gridDim.x / 2) % gridDim.x * tile_rows + threadIdx.x);
+  int first_rank = 0;
+  std::int32_t row = -1;
+  for (const int count : counts) {
+    if (place >= 0 && place < count) row = ranking.rows[first_rank + place];
+    place -= round_up(count, tile_rows);
+    first_rank += count;
+  }
+  order[grid_thread()] = row;
 }
 
 struct Worst {
@@ -148,10 +158,15 @@ void rank_rows(Queue queue, const StoredRows& rows, const DeviceFrame& frame, Ro
   check(sort_ranking(queue.stream, rows.vectors.rows, ranking), "to sort the rows");
 }
 
-void order_rows(Queue queue, std::int64_t rows, const RowRanking& ranking, const ClassCounts& shifts,
-                std::int32_t* order) {
-  launch(order_kernel, queue, blocks_for(rows, threads), threads, 0, rows, ranking,
-         std::bit_cast<::cuda::std::array<int, length_classes>>(shifts), order);
+int order_rows(Queue queue, const RowRanking& ranking, const ClassCounts& counts, std::int32_t* order) {
+  int tiles = 0;
+  for (const int count : counts) tiles += divide_up(count, tile_rows);
+  // Leaps of the golden section spread any run of tiles evenly over the sorted rows.
+  std::int64_t leap = std::llround(tiles / std::numbers::phi);
+  while (std::gcd(leap, tiles) != 1) ++leap;
+  launch(order_kernel, queue, tiles, tile_rows, 0, ranking,
+         std::bit_cast<::cuda::std::array<int, length_classes>>(counts), leap, order);
+  return tiles;
 }
 
 void pack_rows(Queue queue, const StoredRows& rows, const DeviceFrame& frame, const PackedRows& packed) {

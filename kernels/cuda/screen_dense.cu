@@ -32,7 +32,7 @@ __global__ __launch_bounds__(threads, 4) void dense_kernel(const __grid_constant
       }
     }
     Interval intervals[2];
-    bound.apply(static_cast<const TileHeader<float>*>(rows.headers)[sweep.tile(step)], scores, intervals);
+    bound.apply(static_cast<const TileHeader<float>*>(rows.headers)[step], scores, intervals);
     epilogue.add(scores, intervals, step);
   }
   epilogue.finish();

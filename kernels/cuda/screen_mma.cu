@@ -87,7 +87,7 @@ __global__ __launch_bounds__(threads, 2) void mma_kernel(const __grid_constant__
   const auto fetch = [&](Stage& stage) {
     if (next_step < end) {
       copy_async(stage.queries, slots.codes.slab(blockIdx.x, next_slab));
-      copy_async(stage.rows, rows.codes.slab(sweep.tile(next_step), next_slab));
+      copy_async(stage.rows, rows.codes.slab(next_step, next_slab));
       if (++next_slab == slabs) next_slab = 0, ++next_step;
     }
     __pipeline_commit();
@@ -110,7 +110,7 @@ __global__ __launch_bounds__(threads, 2) void mma_kernel(const __grid_constant__
     }
     if (!has_queries) continue;
     Interval intervals[2];
-    bound.apply(static_cast<const TileHeader<Score>*>(rows.headers)[sweep.tile(step)], scores, intervals);
+    bound.apply(static_cast<const TileHeader<Score>*>(rows.headers)[step], scores, intervals);
     epilogue.add(scores, intervals, step);
   }
   epilogue.finish();

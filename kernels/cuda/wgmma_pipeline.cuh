@@ -154,7 +154,6 @@ __device__ void produce(const Work& work, Shared<Score>& shared) {
   for_each_item(work, [&](int query_block, int begin, int end) {
 #pragma unroll 1
     for (int step = begin; step < end; ++step) {
-      const int tile = work.sweep.tile(step);
 #pragma unroll 1
       for (int part = 0; part < tiling.stages_per_tile; ++part) {
         if (work.queries.data != nullptr && (step == begin || !tiling.queries_stay)) {
@@ -169,11 +168,11 @@ __device__ void produce(const Work& work, Shared<Score>& shared) {
         hopper::Barrier& full = shared.rows.full[row.stage];
         hopper::wait(shared.rows.empty[row.stage], row.lap ^ 1U);
         hopper::expect_bytes(full, row_bytes + (is_last ? sizeof(TileHeader<Score>) : 0));
-        hopper::bulk_copy(row_ring + row.stage * tiling.row_panels, work.rows.codes.slab(tile, part),
+        hopper::bulk_copy(row_ring + row.stage * tiling.row_panels, work.rows.codes.slab(step, part),
                           row_bytes, full);
         if (is_last) {
           hopper::bulk_copy(shared.headers + row.stage,
-                            static_cast<const TileHeader<Score>*>(work.rows.headers) + tile,
+                            static_cast<const TileHeader<Score>*>(work.rows.headers) + step,
                             sizeof(TileHeader<Score>), full);
         }
         row.advance(tiling.row_stages);
