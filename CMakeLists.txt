@@ -50,7 +50,8 @@ add_library(nearcode_objects OBJECT
   engine/plan.cpp
   engine/thread_pool.cpp
   index/checks.cpp
-  index/index.cpp)
+  index/index.cpp
+  index/self.cpp)
 target_link_libraries(nearcode_objects PUBLIC nearcode_settings)
 set_source_files_properties(engine/names.cpp PROPERTIES COMPILE_DEFINITIONS NEARCODE_VERSION="${PROJECT_VERSION}")
 

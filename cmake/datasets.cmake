@@ -1,3 +1,6 @@
+find_package(FastFloat REQUIRED)
+target_link_libraries(nearcode_objects PRIVATE FastFloat::fast_float)
+
 # HDF5 and its compressors are linked in, and hidden. Debian's shared HDF5 loads thirty libraries for network
 # access, and its error settings would be shared with every other user in the process.
 find_path(NEARCODE_HDF5_INCLUDE hdf5.h PATH_SUFFIXES hdf5/serial REQUIRED)

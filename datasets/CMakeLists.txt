@@ -7,9 +7,19 @@ target_sources(nearcode_objects PRIVATE
   hdf5.cpp
   input_stream.cpp
   layout.cpp
+  matrix_file.cpp
   neighbors.cpp
   npy.cpp
   oracle.cpp
   read.cpp
   recall.cpp
-  write.cpp)
+  text/cells.cpp
+  text/dialect.cpp
+  text/labels.cpp
+  text/lines.cpp
+  text/reader.cpp
+  text/sample.cpp
+  values.cpp
+  write.cpp
+  write_truth.cpp
+  write_vectors.cpp)

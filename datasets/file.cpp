@@ -20,8 +20,8 @@ namespace nearcode::datasets {
 static_assert(std::endian::native == std::endian::little, "fields and values are copied as they lie");
 
 void fail_to(std::string_view action, std::string_view name) {
-  const std::string reason = std::generic_category().message(errno);
-  throw FileError(fmt::format("cannot {} {}: {}", action, name, reason));
+  const int code = errno;
+  throw FileError(fmt::format("cannot {} {}: {}", action, name, std::generic_category().message(code)), code);
 }
 
 void refuse(const std::filesystem::path& path, std::string_view reason) {
@@ -127,7 +127,19 @@ OutputFile::~OutputFile() {
 
 void OutputFile::append(std::string_view bytes) {
   if (bytes.empty()) return;
+  is_empty_ = false;
   if (std::fwrite(bytes.data(), bytes.size(), 1, stream_.get()) != 1) fail_to("write", path_.native());
+}
+
+void OutputFile::append_file(const std::filesystem::path& other) {
+  constexpr std::size_t step = 1U << 20U;
+  const InputFile file(other);
+  for (std::uint64_t offset = 0; offset < file.size(); offset += step) append(file.text(offset, step));
+}
+
+const std::filesystem::path& OutputFile::draft() {
+  if (std::fflush(stream_.get()) != 0) fail_to("write", path_.native());
+  return draft_;
 }
 
 void OutputFile::close(std::string_view header) {

@@ -85,7 +85,13 @@ class OutputFile {
 
   [[nodiscard]] const std::filesystem::path& path() const { return path_; }
 
+  [[nodiscard]] bool is_empty() const { return is_empty_; }
+
+  /// Its hidden name, under which all that was appended can now be read.
+  const std::filesystem::path& draft();
+
   void append(std::string_view bytes);
+  void append_file(const std::filesystem::path& other);
 
   /// Writes `header` over the first bytes and waits for the disk, so that a lack of room shows by now.
   void close(std::string_view header);
@@ -98,6 +104,7 @@ class OutputFile {
   std::filesystem::path target_;  // `path_` with its symbolic links followed
   std::filesystem::path draft_;   // empty once published
   Stream stream_;
+  bool is_empty_ = true;
 };
 
 }  // namespace nearcode::datasets

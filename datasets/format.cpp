@@ -34,9 +34,18 @@ constexpr std::array extensions = {
     Extension{".h5", {Family::hdf5}},
     Extension{".idx", {Family::idx}},
     Extension{"-ubyte", {Family::idx}},
-    Extension{".tsv", {Family::text}},
+    Extension{".csv", {.family = Family::text, .style = TextStyle::commas}},
+    Extension{".tsv", {.family = Family::text, .style = TextStyle::tabs}},
     Extension{".txt", {Family::text}},
+    Extension{".vec", {.family = Family::text, .style = TextStyle::word2vec}},
 };
+
+constexpr std::array<std::pair<char, Scalar>, 6> idx_types = {{{0x08, {Kind::unsigned_integer, 1}},
+                                                               {0x09, {Kind::signed_integer, 1}},
+                                                               {0x0b, {Kind::signed_integer, 2}},
+                                                               {0x0c, int32_scalar},
+                                                               {0x0d, {Kind::floating, 4}},
+                                                               {0x0e, {Kind::floating, 8}}}};
 
 /// Takes `.crop_nb_N` off the end of `name`, and returns N.
 std::optional<std::int64_t> take_crop(std::string& name) {
@@ -50,12 +59,12 @@ std::optional<std::int64_t> take_crop(std::string& name) {
   return rows;
 }
 
+}  // namespace
+
 std::string lower_case(std::string text) {
   std::ranges::transform(text, text.begin(), [](unsigned char letter) { return std::tolower(letter); });
   return text;
 }
-
-}  // namespace
 
 Scalar scalar_of(ElementType type) {
   switch (type) {
@@ -82,13 +91,36 @@ std::string name_of(Scalar scalar) {
   return fmt::format("{}{}", kind_names.at(static_cast<std::size_t>(scalar.kind)), 8 * scalar.bytes);
 }
 
+Scalar parse_scalar(const std::string& name) {
+  for (const Kind kind : {Kind::floating, Kind::bfloat, Kind::signed_integer, Kind::unsigned_integer}) {
+    for (const std::size_t bytes : {1, 2, 4, 8}) {
+      const bool exists = kind == Kind::bfloat ? bytes == 2 : kind != Kind::floating || bytes > 1;
+      if (exists && name_of({kind, bytes}) == lower_case(name)) return {kind, bytes};
+    }
+  }
+  throw InvalidInput(fmt::format(
+      "the type is '{}'; expected float16, float32, float64, bfloat16, or int or uint with 8, 16, 32 or 64",
+      name));
+}
+
+std::optional<char> idx_code(Scalar scalar) {
+  const auto* found = std::ranges::find(idx_types, scalar, &std::pair<char, Scalar>::second);
+  return found == idx_types.end() ? std::nullopt : std::optional(found->first);
+}
+
+std::optional<Scalar> idx_scalar(char code) {
+  const auto* found = std::ranges::find(idx_types, code, &std::pair<char, Scalar>::first);
+  return found == idx_types.end() ? std::nullopt : std::optional(found->second);
+}
+
 std::optional<Format> format_of(const std::filesystem::path& path) {
   std::string name = lower_case(path.filename());
   const bool is_gzip = name.ends_with(".gz");
   if (is_gzip) name.resize(name.size() - 3);
   const std::optional<std::int64_t> cropped_rows = take_crop(name);
   for (const auto& [extension, format] : extensions) {
-    if (name.ends_with(extension)) return Format{format.family, format.scalar, cropped_rows, is_gzip};
+    if (name.ends_with(extension))
+      return Format{format.family, format.scalar, cropped_rows, is_gzip, format.style};
   }
   return {};
 }

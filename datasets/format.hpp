@@ -31,6 +31,14 @@ ElementType element_type_for(Scalar scalar);
 
 NEARCODE_API std::string name_of(Scalar scalar);
 
+Scalar parse_scalar(const std::string& name);
+
+/// The third byte of an IDX file, for the types that it can hold.
+std::optional<char> idx_code(Scalar scalar);
+std::optional<Scalar> idx_scalar(char code);
+
+std::string lower_case(std::string text);
+
 enum class Family {
   npy,
   vecs,  ///< each row is its int32 length and then its values
@@ -40,11 +48,14 @@ enum class Family {
   text,  ///< a row a line
 };
 
+enum class TextStyle { commas, tabs, plain, word2vec };
+
 struct Format {
   Family family;
   std::optional<Scalar> scalar = {};              ///< if the extension fixes it
   std::optional<std::int64_t> cropped_rows = {};  ///< N of NAME.u8bin.crop_nb_N
   bool is_gzip = false;
+  TextStyle style = TextStyle::plain;  ///< for writing; a reader goes by the content
 };
 
 NEARCODE_API std::optional<Format> format_of(const std::filesystem::path& path);

@@ -13,8 +13,6 @@
 namespace nearcode::datasets {
 namespace {
 
-using Kind = Scalar::Kind;
-
 bool has_valid_dimension(const Layout& layout) {
   return layout.dimension >= 1 && layout.dimension <= max_dimension;
 }
@@ -47,18 +45,6 @@ Layout read_bin_header(const InputFile& file, Scalar scalar) {
   if (fills_file(narrow, file) || file.size() < 16) return narrow;
   const Layout wide = read_bin_counts<std::uint64_t>(file, scalar);
   return fills_file(wide, file) || (narrow.dimension == 0 && has_valid_dimension(wide)) ? wide : narrow;
-}
-
-std::optional<Scalar> idx_scalar(char code) {
-  switch (code) {
-    case 0x08: return Scalar{Kind::unsigned_integer, 1};
-    case 0x09: return Scalar{Kind::signed_integer, 1};
-    case 0x0b: return Scalar{Kind::signed_integer, 2};
-    case 0x0c: return int32_scalar;
-    case 0x0d: return Scalar{Kind::floating, 4};
-    case 0x0e: return Scalar{Kind::floating, 8};
-    default: return {};
-  }
 }
 
 /// Two zeros, the type, the number of axes, and their sizes. All axes but the first make up a row.

@@ -49,18 +49,32 @@ std::unique_ptr<Reader> open_reader(const std::filesystem::path& name, ReadOptio
   InputFile file = is_stream ? InputFile(std::make_unique<InputStream>(path, on_wait)) : InputFile(path);
   if (!format && is_stream) format = format_in(file);
   if (!format) refuse_name(file);
-  if (format->family == Family::text) refuse_name(file);
+  if (format->family == Family::text) return open_text(std::move(file), options);
   return open_binary(std::move(file), *format, options);
 }
 
+LoadedVectors load(Reader& reader, bool may_map) {
+  if (reader.rows().value_or(0) > max_rows) {
+    refuse(reader.name(),
+           fmt::format("it has {} rows; at most {} can be loaded at once", *reader.rows(), max_rows));
+  }
+  std::optional<LoadedVectors> mapped = may_map ? reader.map() : std::nullopt;
+  if (!mapped) return load_next(reader, uncounted);
+  mapped->description = reader.description();
+  return *mapped;
+}
+
+}  // namespace
+
 /// The memory grows with the rows that arrive, since a packed file's header may claim any number.
-LoadedVectors copy_all(Reader& reader) {
+LoadedVectors load_next(VectorReader& reader, std::int64_t most) {
   const std::size_t row_bytes = reader.dimension() * size_of(reader.type());
-  const auto step = static_cast<std::int64_t>(std::max<std::size_t>(1, bytes_a_step / row_bytes));
+  const std::int64_t step =
+      std::clamp<std::int64_t>(most, 1, static_cast<std::int64_t>(bytes_a_step / row_bytes));
   std::unique_ptr<void, decltype(&std::free)> memory(nullptr, std::free);
   LoadedVectors loaded;
   std::int64_t rows = 0;
-  for (std::int64_t capacity = 0, count = 1; count > 0; rows += count) {
+  for (std::int64_t capacity = 0, count = 1; count > 0 && rows < most; rows += count) {
     if (rows > max_rows)
       refuse(reader.name(), fmt::format("at most {} rows can be loaded at once", max_rows));
     if (rows + step > capacity) {
@@ -73,33 +87,28 @@ LoadedVectors copy_all(Reader& reader) {
       std::ignore = memory.release();
       memory.reset(grown);
     }
-    count = reader.read(static_cast<char*>(memory.get()) + rows * row_bytes, step);
+    count = reader.read(static_cast<char*>(memory.get()) + rows * row_bytes, std::min(step, most - rows));
     std::ranges::move(reader.take_labels(), std::back_inserter(loaded.labels));
   }
   loaded.vectors = {memory.get(), reader.type(), rows, reader.dimension()};
   loaded.memory = std::move(memory);
-  return loaded;
-}
-
-LoadedVectors load(Reader& reader) {
-  if (reader.rows().value_or(0) > max_rows) {
-    refuse(reader.name(),
-           fmt::format("it has {} rows; at most {} can be loaded at once", *reader.rows(), max_rows));
-  }
-  std::optional<LoadedVectors> mapped = reader.map();
-  LoadedVectors loaded = mapped ? std::move(*mapped) : copy_all(reader);
   loaded.description = reader.description();
   return loaded;
 }
-
-}  // namespace
 
 std::unique_ptr<VectorReader> open_vectors(const std::filesystem::path& path, const ReadOptions& options) {
   return open_reader(path, options);
 }
 
 LoadedVectors load_vectors(const std::filesystem::path& path, const ReadOptions& options) {
-  return load(*open_reader(path, options));
+  try {
+    return load(*open_reader(path, options), options.may_map);
+  } catch (const NeedsFloat64&) {
+    if (is_pipe(path)) throw;
+    ReadOptions wider = options;
+    wider.text.type = ElementType::float64;
+    return load(*open_reader(path, wider), false);
+  }
 }
 
 }  // namespace nearcode::datasets

@@ -16,6 +16,12 @@ class Reader : public VectorReader {
   [[nodiscard]] virtual std::optional<LoadedVectors> map() const { return {}; }
 };
 
+/// Text whose first rows were taken as float32 has a later number with too many digits.
+struct NeedsFloat64 : InvalidInput {
+  using InvalidInput::InvalidInput;
+};
+
+std::unique_ptr<Reader> open_text(InputFile file, const ReadOptions& options);
 std::unique_ptr<Reader> open_binary(InputFile file, const Format& format, const ReadOptions& options);
 std::unique_ptr<Reader> open_hdf5(const Location& location, const ReadOptions& options);
 

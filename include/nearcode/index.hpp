@@ -55,6 +55,13 @@ class NEARCODE_API Index {
   /// not depend on their number. After an error the sink has the batches before the one that failed.
   SearchReport search(const Context& context, Source& source, std::int64_t k, Sink& sink) const;
 
+  /// The k-nearest-neighbour graph: finds the nearest other rows of each of `rows`, which must be those that
+  /// the index was built from. A row is left out by its id, so its duplicates are found.
+  SearchReport search_self(const Context& context, Vectors rows, const Results& results) const;
+
+  /// The same, a batch at a time, in memory that does not depend on the number of rows.
+  SearchReport search_self(const Context& context, Vectors rows, std::int64_t k, Sink& sink) const;
+
   [[nodiscard]] std::int64_t size() const;
   [[nodiscard]] std::int64_t dimension() const;
   [[nodiscard]] Metric metric() const;
@@ -67,6 +74,10 @@ class NEARCODE_API Index {
 /// One search with no index to keep.
 NEARCODE_API SearchReport search(const Context& context, Vectors rows, Vectors queries,
                                  const Results& results, Metric metric = Metric::sqeuclidean);
+
+/// `Index::search_self` with no index to keep.
+NEARCODE_API SearchReport search_self(const Context& context, Vectors rows, const Results& results,
+                                      Metric metric = Metric::sqeuclidean);
 
 struct SearchShape {
   std::int64_t rows = 0;

@@ -89,7 +89,7 @@ TEST_F(Write, TextReadsBackAsTheSameValues) {
 }
 
 TEST_F(Write, FormatsThatWouldLoseValuesAreRefusedAtOnce) {
-  for (const char* name : {"i.fvecs", "i.bvecs", "i.u8bin", "i.csv", "i", "i.ibin.crop_nb_1"}) {
+  for (const char* name : {"i.fvecs", "i.bvecs", "i.u8bin", "i.vec", "i", "i.ibin.crop_nb_1"}) {
     EXPECT_TRUE(
         throws<InvalidInput>([&] { datasets::write_files({.ids = path(name)}, 2); }, {name, ".ivecs"}));
   }

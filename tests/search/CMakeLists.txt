@@ -6,6 +6,7 @@ nearcode_add_test_binary(search_tests
   oracle_test.cpp
   properties_test.cpp
   resources_test.cpp
+  self_test.cpp
   streaming_test.cpp
   workloads_test.cpp)
 if(NEARCODE_CUDA)

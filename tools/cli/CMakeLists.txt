@@ -4,7 +4,9 @@ find_package(nlohmann_json REQUIRED)
 add_executable(nearcode_cli
   arguments.cpp
   catalogue.cpp
+  convert.cpp
   demo.cpp
+  describe.cpp
   download.cpp
   eval.cpp
   eval_report.cpp

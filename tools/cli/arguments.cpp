@@ -21,19 +21,32 @@ constexpr const char* main_footer = R"(Examples:
 Exit codes: 0 done, 1 a file could not be read or written, 2 bad arguments or data,
 3 the GPU cannot be used, 4 too little memory.)";
 
-constexpr const char* search_footer = R"(Vector files:
+constexpr const char* search_footer = R"(Vector files, which may end in .gz, or be - for standard input:
   .npy  .fvecs .ivecs .bvecs  .fbin .f16bin .hbin .u8bin .i8bin .ibin .bin
+  .csv .tsv .txt .vec  .idx -ubyte  .hdf5 .h5, as FILE.hdf5:NAME for one dataset
 
-Without --ids or --distances it prints the tab-separated columns query, rank, id and
-distance, counting from 0. When k is more than the rows, the rest have id -1.
+Without an output file it prints the tab-separated columns query, rank, id and distance,
+counting from 0, and any labels. When k is more than the rows, the rest have id -1.
 
 Examples:
-  nearcode search base.npy queries.npy -k 5 --metric cosine
-  nearcode search sift_base.fvecs sift_query.fvecs -k 100 --ids truth.ivecs
+  nearcode search base.npy queries.csv -k 5 --metric cosine
+  grep '^king ' glove.txt | nearcode search glove.txt - --metric cosine
+  nearcode search base.fvecs --self -k 32 --ids graph.npy
+  nearcode search sift_base.fvecs sift_query.fvecs -k 100 --truth sift.hdf5
   nearcode search codes.npy huge.fbin -k 1 --device cuda --ids ids.npy --distances distances.npy)";
+
+constexpr const char* convert_footer =
+    R"(The names give the formats, which nearcode search --help lists. A value that would change
+is refused, and so is a format that would lose the labels.
+
+Examples:
+  nearcode convert vectors.csv vectors.npy
+  nearcode convert sift.hdf5:train first.u8bin --rows 0:100000
+  nearcode convert glove.txt glove.npy --drop-labels --to float16 --round)";
 
 constexpr const char* info_footer = R"(Examples:
   nearcode info
+  nearcode info vectors.csv
   nearcode info --rows 1000000 --dimension 128 --queries 10000 -k 10)";
 
 constexpr const char* eval_footer =
@@ -113,49 +126,152 @@ std::vector<CLI::Option*> add_settings(CLI::App& command, SearchSettings& settin
   return options;
 }
 
+bool parse_yes_or_no(const std::string& text) {
+  if (text == "yes" || text == "no") return text == "yes";
+  throw InvalidInput(fmt::format("the value is '{}'; expected yes or no", text));
+}
+
+char parse_decimal_mark(const std::string& text) {
+  if (text == "." || text == ",") return text[0];
+  throw InvalidInput(fmt::format("the value is '{}'; expected '.' or ','", text));
+}
+
+std::vector<std::string> parse_columns(const std::string& text) {
+  std::vector<std::string> columns;
+  std::istringstream list(text == "none" ? "" : text);
+  for (std::string column; std::getline(list, column, ',');) columns.push_back(column);
+  return columns;
+}
+
+/// FIRST:END, as in Python. Either may be left out.
+void parse_range(const std::string& text, datasets::ReadOptions& options) {
+  const std::size_t colon = text.find(':');
+  if (colon == std::string::npos) {
+    throw InvalidInput(fmt::format("--rows is '{}'; expected FIRST:END, such as 0:1000", text));
+  }
+  if (colon > 0) options.first_row = whole_number<std::int64_t>(0)(text.substr(0, colon));
+  if (colon + 1 < text.size()) {
+    options.row_limit = whole_number(options.first_row)(text.substr(colon + 1)) - options.first_row;
+  }
+}
+
+/// What a file may leave in doubt.
+void add_read_options(CLI::App& command, datasets::ReadOptions& options) {
+  for (CLI::Option* option :
+       {command
+            .add_option("--format", options.format,
+                        "An extension to go by in place of the name's, such as fvecs")
+            ->type_name("NAME"),
+        add_value(command, "--type", "TYPE", options.bin_type, parse_element_type,
+                  "The element type of plain .bin files, such as float32 or uint8"),
+        add_value(command, "--header", "yes|no", options.text.has_header, parse_yes_or_no,
+                  "Whether text starts with the names of its columns"),
+        add_value(command, "--labels", "COLUMNS", options.text.label_columns, parse_columns,
+                  "The label columns of text, by name or number from 1, such as 1,class; or none"),
+        add_value(command, "--decimal", "MARK", options.text.decimal_mark, parse_decimal_mark,
+                  "The decimal mark of text: . or ,"),
+        add_value(command, "--text-type", "TYPE", options.text.type, parse_element_type,
+                  "float32 or float64 (default: float32 if it keeps every digit)")}) {
+    option->group("Reading");
+  }
+}
+
+/// The queries are read as the base is, but for what their own options say.
+void add_query_options(CLI::App& command, datasets::ReadOptions& options) {
+  for (CLI::Option* option :
+       {command.add_option("--query-format", options.format, "As --format, for QUERIES")->type_name("NAME"),
+        add_value(command, "--query-header", "yes|no", options.text.has_header, parse_yes_or_no,
+                  "For QUERIES, in place of --header"),
+        add_value(command, "--query-labels", "COLUMNS", options.text.label_columns, parse_columns,
+                  "For QUERIES, in place of --labels")}) {
+    option->group("Reading");
+  }
+}
+
+void inherit(datasets::ReadOptions& queries, const datasets::ReadOptions& base) {
+  queries.dataset = "test";
+  queries.bin_type = base.bin_type;
+  queries.text.decimal_mark = base.text.decimal_mark;
+  queries.text.type = base.text.type;
+  if (!queries.text.has_header) queries.text.has_header = base.text.has_header;
+  if (!queries.text.label_columns) queries.text.label_columns = base.text.label_columns;
+}
+
+void add_convert(CLI::App& app, ConvertArguments& arguments) {
+  CLI::App& command = *app.add_subcommand("convert", "Copy vectors into another format or type");
+  command.footer(convert_footer);
+  add_value(command, "INPUT", "FILE", arguments.input.path, parse_path, "The file to read")->required();
+  add_value(command, "OUTPUT", "FILE", arguments.output, parse_path, "The file to write")->required();
+  command
+      .add_option_function<std::string>(
+          "--rows", [&arguments](const std::string& text) { parse_range(text, arguments.input.options); },
+          "Only the rows from FIRST, counting from 0, to before END")
+      ->type_name("FIRST:END");
+  command.add_option("--to", arguments.type, "The type to store (default: the format's own, or the input's)")
+      ->type_name("TYPE");
+  command.add_flag("--round", arguments.may_round,
+                   "Store the nearest value where the type lacks the exact one");
+  command.add_flag("--drop-labels", arguments.drops_labels, "Leave out the labels");
+  add_read_options(command, arguments.input.options);
+  command.callback([&arguments] { run_convert(arguments); });
+}
+
 void add_search(CLI::App& app, SearchArguments& arguments) {
   CLI::App& command = *app.add_subcommand("search", "Find the nearest rows of BASE for each row of QUERIES");
   command.footer(search_footer);
   add_value(command, "BASE", "FILE", arguments.base.path, parse_path, "The rows to search")->required();
-  add_value(command, "QUERIES", "FILE", arguments.queries.path, parse_path, "The queries, of any number")
-      ->required();
+  CLI::Option* queries =
+      add_value(command, "QUERIES", "FILE", arguments.queries.path, parse_path, "The queries, of any number");
+  CLI::Option* self =
+      command.add_flag("--self", arguments.is_self, "Find the nearest other rows of each row of BASE")
+          ->excludes(queries);
   add_settings(command, arguments.settings);
   add_value(command, "--memory", "SIZE", arguments.settings.context.memory_budget, parse_bytes,
             "The most GPU memory, or CPU scratch memory, such as 256M");
+  CLI::Option* truth =
+      add_value(command, "--truth", "FILE", arguments.truth, parse_path,
+                "Write ground truth: .ivecs (TEXMEX), .bin (big-ann) or .hdf5 (ann-benchmarks)");
   add_value(command, "--ids", "FILE", arguments.ids, parse_path,
-            "Write the ids: .npy, .ivecs, .ibin or .tsv");
+            "Write the ids: .npy, .ivecs, .ibin, .hdf5, .csv or .tsv")
+      ->excludes(truth);
   add_value(command, "--distances", "FILE", arguments.distances, parse_path,
-            "Write the distances: .npy, .fvecs, .fbin or .tsv");
+            "Write the distances: .npy, .fvecs, .fbin, .hdf5, .csv or .tsv")
+      ->excludes(truth);
   add_value(command, "--distance-type", "TYPE", arguments.distance_type, parse_distance_type,
-            "float32 (default) or float64");
-  add_value(command, "--type", "TYPE", arguments.base.options.bin_type, parse_element_type,
-            "The element type of plain .bin files, such as float32 or uint8");
+            "float32 (default) or float64")
+      ->excludes(truth);
   add_value(command, "--base-rows", "N", arguments.base.options.row_limit, whole_number<std::int64_t>(0),
             "A row limit for BASE, which may be cut off after it");
   add_value(command, "--query-rows", "N", arguments.queries.options.row_limit, whole_number<std::int64_t>(0),
-            "A row limit for QUERIES");
+            "A row limit for QUERIES")
+      ->excludes(self);
   command.add_flag("-v,--verbose", arguments.verbose,
                    "Report the device, times and passes on standard error");
+  add_read_options(command, arguments.base.options);
+  add_query_options(command, arguments.queries.options);
   command.callback([&arguments] {
-    arguments.queries.options.bin_type = arguments.base.options.bin_type;
-    arguments.queries.options.dataset = "test";
+    if (arguments.queries.path.empty() && !arguments.is_self) throw CLI::RequiredError("QUERIES or --self");
+    inherit(arguments.queries.options, arguments.base.options);
     run_search(arguments);
   });
 }
 
 void add_info(CLI::App& app, InfoArguments& arguments) {
-  CLI::App& command = *app.add_subcommand("info", "List the devices, or the passes that a search would take");
+  CLI::App& command =
+      *app.add_subcommand("info", "Describe a file, the devices, or the passes that a search would take");
   command.footer(info_footer);
   CLI::Option* rows = add_value(command, "--rows", "N", arguments.rows, whole_number<std::int64_t>(0),
                                 "The rows of the base");
   CLI::Option* dimension = add_value(command, "--dimension", "N", arguments.dimension,
                                      whole_number<std::int64_t>(1, max_dimension), "The length of a row");
+  add_value(command, "FILE", "FILE", arguments.file.path, parse_path, "A file of vectors")->excludes(rows);
   rows->needs(dimension);
   dimension->needs(rows);
   add_value(command, "--queries", "N", arguments.queries, whole_number<std::int64_t>(1),
             "How many queries (default 10000)")
       ->needs(rows);
   for (CLI::Option* option : add_settings(command, arguments.settings)) option->needs(rows);
+  add_read_options(command, arguments.file.options);
   command.callback([&arguments] { run_info(arguments); });
 }
 
@@ -236,11 +352,13 @@ void run_command_line(int count, const char* const* words) {
   app.set_version_flag("--version", fmt::format("nearcode {}", version()));
   app.require_subcommand(0, 1);
   SearchArguments search;
+  ConvertArguments convert;
   InfoArguments info;
   EvalArguments eval;
   FetchArguments fetch;
   ContextOptions demo;
   add_search(app, search);
+  add_convert(app, convert);
   add_info(app, info);
   add_eval(app, eval);
   add_fetch(app, fetch);

@@ -28,11 +28,22 @@ struct SearchArguments {
   InputArguments queries;
   std::optional<std::filesystem::path> ids;
   std::optional<std::filesystem::path> distances;
+  std::optional<std::filesystem::path> truth;
   ElementType distance_type = ElementType::float32;
+  bool is_self = false;  ///< the base is its own queries
   bool verbose = false;
 };
 
+struct ConvertArguments {
+  InputArguments input;
+  std::filesystem::path output;
+  std::string type;
+  bool may_round = false;
+  bool drops_labels = false;
+};
+
 struct InfoArguments {
+  InputArguments file;
   SearchSettings settings;
   std::optional<std::int64_t> rows;  ///< without it there is no shape to explain
   std::int64_t dimension = 0;
@@ -40,6 +51,8 @@ struct InfoArguments {
 };
 
 void run_search(const SearchArguments& arguments);
+void run_convert(const ConvertArguments& arguments);
+void describe_file(const InputArguments& input);
 void run_info(const InfoArguments& arguments);
 void run_demo(ContextOptions options);
 

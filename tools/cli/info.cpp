@@ -22,6 +22,7 @@ void print_devices() {
 }  // namespace
 
 void run_info(const InfoArguments& arguments) {
+  if (!arguments.file.path.empty()) return describe_file(arguments.file);
   if (!arguments.rows) return print_devices();
   // Listing the devices would start CUDA, and so change what `auto` picks.
   const SearchSettings& settings = arguments.settings;

@@ -8,8 +8,10 @@
 #include <chrono>
 #include <utility>
 
+#include "nearcode/datasets.hpp"
 #include "nearcode/nearcode.hpp"
 #include "tools/python/arrays.hpp"
+#include "tools/python/files.hpp"
 #include "tools/python/interruptible.hpp"
 
 namespace nearcode::python {
@@ -65,12 +67,29 @@ TimedReport search_once(const Context& shared, const Input& rows, std::string_vi
                     [&](const Context& context) { return search(context, base, vectors, results, metric); });
 }
 
+TimedReport search_self_once(const Context& shared, std::string_view metric_name, const Input& rows,
+                             std::int64_t k, const Output& distances, const Output& ids,
+                             std::uintptr_t stream) {
+  const Metric metric = parse_metric(metric_name);
+  const Vectors base = base_view(rows);
+  const Results results = results_view(distances, ids, base.rows, k);
+  return run_search(shared, stream,
+                    [&](const Context& context) { return search_self(context, base, results, metric); });
+}
+
+/// A message may quote a file's name or its text, which need not be UTF-8.
+nb::object message_of(const Error& error) {
+  return nb::bytes(error.what()).attr("decode")("utf-8", "backslashreplace");
+}
+
 /// Any other error is a RuntimeError.
 void translate(const std::exception_ptr& thrown, void* /*payload*/) {
   try {
     std::rethrow_exception(thrown);
   } catch (const InvalidInput& error) {
-    PyErr_SetString(PyExc_ValueError, error.what());
+    PyErr_SetObject(PyExc_ValueError, message_of(error).ptr());
+  } catch (const datasets::FileError& error) {
+    PyErr_SetObject(PyExc_OSError, nb::make_tuple(error.code, message_of(error)).ptr());
   } catch (const OutOfMemory& error) {
     PyErr_SetString(PyExc_MemoryError, error.what());
   }
@@ -130,6 +149,7 @@ void bind_search(nb::module_& module) {
       .def_prop_ro("metric", [](const HeldIndex& held) { return to_string(held.index.metric()); })
       .def_prop_ro("device", [](const HeldIndex& held) { return to_string(held.index.device()); });
   module.def("search", search_once);
+  module.def("search_self", search_self_once);
   module.def(
       "explain",
       [](const Context& context, const IndexOptions& options, std::int64_t rows, std::int64_t dimension,
@@ -153,4 +173,5 @@ NB_MODULE(_core, module) {
   bind_devices(module);
   bind_options(module);
   bind_search(module);
+  bind_files(module);
 }

@@ -3,7 +3,8 @@
 from nearcode._contexts import clear_cache
 from nearcode._core import DeviceInfo, Pass, Report
 from nearcode._core import version as __version__
-from nearcode._search import Index, devices, explain, search
+from nearcode._files import read, read_batches, write
+from nearcode._search import Index, devices, explain, search, search_self
 
 __all__ = [
     "DeviceInfo",
@@ -14,5 +15,9 @@ __all__ = [
     "clear_cache",
     "devices",
     "explain",
+    "read",
+    "read_batches",
     "search",
+    "search_self",
+    "write",
 ]

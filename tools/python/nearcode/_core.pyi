@@ -1,4 +1,7 @@
-from typing import final
+from typing import TypeAlias, final
+
+import numpy as np
+from numpy.typing import NDArray
 
 version: str
 max_rows: int
@@ -53,6 +56,32 @@ class Index:
     @property
     def device(self) -> str: ...
 
+# The rows' bytes, their type, the type in the file, and the labels.
+_Loaded: TypeAlias = tuple[NDArray[np.uint8], str, str, list[bytes] | None]
+
+@final
+class ReadOptions:
+    def __init__(
+        self,
+        first_row: int,
+        row_limit: int | None,
+        format: str,
+        type: str | None,
+        has_header: bool | None,
+        label_columns: list[str] | None,
+        decimal_mark: str | None,
+        /,
+    ) -> None: ...
+
+@final
+class Batches:
+    def __init__(self, path: str, options: ReadOptions, /) -> None: ...
+    def next(self, rows: int, /) -> _Loaded: ...
+
+def read(path: str, options: ReadOptions, /) -> _Loaded: ...
+def write(
+    path: str, rows: object, labels: list[bytes] | None, type: str, usual_type: str, may_round: bool, /
+) -> None: ...
 def devices() -> list[DeviceInfo]: ...
 def search(
     context: Context,
@@ -64,6 +93,9 @@ def search(
     ids: object,
     stream: int,
     /,
+) -> Report: ...
+def search_self(
+    context: Context, metric: str, rows: object, k: int, distances: object, ids: object, stream: int, /
 ) -> Report: ...
 def explain(
     context: Context, options: IndexOptions, rows: int, dimension: int, queries: int, k: int, /

@@ -121,6 +121,24 @@ def search(
     return _run(call, of_queries, queries, k, distance_type, stream)[:2]
 
 
+def search_self(
+    rows: Array,
+    k: int = 10,
+    metric: Metric = "sqeuclidean",
+    device: str = "auto",
+    *,
+    memory: int | str | None = None,
+    threads: int = 0,
+    distance_type: DistanceType = "float32",
+) -> tuple[Array, Array]:
+    """The `k` nearest other rows of each row. A row is left out by its id, so its duplicates are found."""
+    context = context_for(device, _integer("threads", threads), memory)
+    framework = framework_of(rows)
+    rows = framework.accept(rows, "base")
+    call = functools.partial(_core.search_self, context, str(metric))
+    return _run(call, framework, rows, k, distance_type, framework.stream(rows))[:2]
+
+
 def explain(
     rows: int,
     dimension: int,

@@ -1,0 +1,108 @@
+// The search of a set against itself. It asks for one row more, and drops each row's own id from its list.
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <vector>
+
+#include "engine/copy.hpp"
+#include "engine/cuda/backend.hpp"
+#include "index/checks.hpp"
+#include "nearcode/index.hpp"
+
+namespace nearcode {
+namespace {
+
+constexpr std::size_t result_bytes_a_batch = 32U << 20U;
+constexpr std::int64_t most_rows_a_batch = 1 << 15;
+
+/// Closes up lists of k + 1 to lists of k, in place. A row is missing from its own list when duplicates with
+/// lower ids or larger inner products fill it, and then the last goes.
+template <class Distance>
+void drop_own_ids(std::int64_t first_row, const Results& lists) {
+  auto* distances = static_cast<Distance*>(lists.distances);
+  std::int64_t to = 0;
+  for (std::int64_t row = 0; row < lists.queries; ++row) {
+    for (std::int64_t from = row * lists.k, end = to + lists.k - 1; to < end; ++from) {
+      if (lists.ids[from] == first_row + row) continue;
+      lists.ids[to] = lists.ids[from];
+      distances[to++] = distances[from];
+    }
+  }
+}
+
+void add_to(SearchReport& total, const SearchReport& part) {
+  for (const PassReport& pass : part.passes) {
+    const auto same = std::ranges::find_if(total.passes, [&](const PassReport& other) {
+      return other.route == pass.route && other.precision == pass.precision;
+    });
+    if (same == total.passes.end()) {
+      total.passes.push_back(pass);
+    } else {
+      same->queries += pass.queries;
+    }
+  }
+}
+
+class ResultsSink final : public Sink {
+ public:
+  ResultsSink(const Context& context, const Results& results) : context_(context), results_(results) {}
+
+  [[nodiscard]] ElementType distance_type() const override { return results_.distance_type; }
+
+  void write(std::int64_t first_query, const Results& from) override {
+    const Results to = results_.slice(first_query, from.queries);
+    if (to.device.is_cuda()) return engine::cuda::upload(context_, from, to);
+    const std::int64_t count = from.queries * from.k;
+    std::copy_n(from.ids, count, to.ids);
+    std::copy_n(static_cast<const std::byte*>(from.distances), count * size_of(from.distance_type),
+                static_cast<std::byte*>(to.distances));
+  }
+
+ private:
+  const Context& context_;
+  Results results_;
+};
+
+}  // namespace
+
+SearchReport Index::search_self(const Context& context, Vectors rows, std::int64_t k, Sink& sink) const {
+  checks::vectors("base", rows);
+  checks::neighbors_wanted(k, sink.distance_type());
+  if (rows.rows != size() || rows.dimension != dimension()) {
+    throw InvalidInput(fmt::format("the rows are {} x {}; expected the {} x {} that the index was built from",
+                                   rows.rows, rows.dimension, size(), dimension()));
+  }
+  if (rows.rows == 0) return {};
+  Results wide;
+  wide.k = k + 1;
+  wide.distance_type = sink.distance_type();
+  wide.queries =
+      std::clamp<std::int64_t>(static_cast<std::int64_t>(result_bytes_a_batch / engine::row_bytes(wide)), 1,
+                               std::min(rows.rows, most_rows_a_batch));
+  std::vector<std::byte> memory(wide.queries * engine::row_bytes(wide));
+  wide = engine::results_in(memory.data(), wide, Device::cpu());
+
+  SearchReport report;
+  for (std::int64_t first = 0; first < rows.rows; first += wide.queries) {
+    Results lists = wide.slice(0, std::min(wide.queries, rows.rows - first));
+    add_to(report, search(context, rows.slice(first, lists.queries), lists));
+    (lists.distance_type == ElementType::float64 ? drop_own_ids<double> : drop_own_ids<float>)(first, lists);
+    lists.k = k;
+    sink.write(first, lists);
+  }
+  return report;
+}
+
+SearchReport Index::search_self(const Context& context, Vectors rows, const Results& results) const {
+  checks::results(results, rows.rows);
+  ResultsSink sink(context, results);
+  return search_self(context, rows, results.k, sink);
+}
+
+SearchReport search_self(const Context& context, Vectors rows, const Results& results, Metric metric) {
+  checks::results(results, rows.rows);
+  const Index index(context, rows, {.metric = metric, .borrow = true, .expected_queries = rows.rows});
+  return index.search_self(context, rows, results);
+}
+
+}  // namespace nearcode

@@ -1,0 +1,63 @@
+// `info FILE`.
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include "datasets/hdf5.hpp"
+#include "datasets/text/labels.hpp"
+#include "tools/cli/commands.hpp"
+#include "tools/cli/reading.hpp"
+
+namespace nearcode::cli {
+namespace {
+
+using datasets::text::escape_controls;
+
+constexpr std::size_t labels_shown = 5;
+
+void describe_datasets(const std::filesystem::path& path) {
+  const datasets::hdf5::File file(path);
+  fmt::print("format: HDF5\n");
+  if (const auto distance = file.attribute("distance"))
+    fmt::print("distance: {}\n", escape_controls(*distance));
+  for (const std::string& name : file.names()) {
+    try {
+      const datasets::hdf5::Dataset dataset = file.dataset(name);
+      fmt::print("dataset {}: {} x {} {}\n", escape_controls(name), dataset.rows(), dataset.columns(),
+                 name_of(dataset.scalar()));
+    } catch (const InvalidInput& error) {
+      fmt::print("dataset {}: not vectors ({})\n", escape_controls(name), escape_controls(error.what()));
+    }
+  }
+}
+
+/// A file that does not state its rows is read to count them.
+std::string describe_vectors(const InputArguments& input) {
+  Progress progress("counting");
+  const auto reader = datasets::open_vectors(input.path, watched(input.options, progress));
+  std::vector<std::string> labels;
+  const auto keep_first_labels = [&](const Vectors&) {
+    for (const std::string& label : reader->take_labels()) {
+      if (labels.size() < labels_shown) labels.push_back(escape_controls(label));
+    }
+  };
+  const std::int64_t rows = reader->rows() ? *reader->rows() : for_each_batch(*reader, keep_first_labels);
+  const datasets::Description description = reader->description();
+  std::string text = fmt::format("format: {}\nrows: {}\ndimension: {}\ntype: {}\n", description.format, rows,
+                                 reader->dimension(), description.stored_type);
+  if (labels.empty()) return text;
+  return fmt::format("{}labels: {}{}\n", text, fmt::join(labels, " | "),
+                     rows > std::ssize(labels) ? " | ..." : "");
+}
+
+}  // namespace
+
+void describe_file(const InputArguments& input) {
+  const datasets::Location location = datasets::locate(input.path);
+  const std::optional<datasets::Format> format = datasets::format_of(location.file);
+  if (format && format->family == datasets::Family::hdf5 && location.dataset.empty()) {
+    return describe_datasets(location.file);
+  }
+  fmt::print("{}", describe_vectors(input));
+}
+
+}  // namespace nearcode::cli

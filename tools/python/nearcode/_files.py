@@ -1,0 +1,124 @@
+"""Files of vectors, in the formats that the command line reads."""
+
+import os
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, Literal, TypeAlias, TypedDict, Unpack, overload
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from nearcode import _core
+from nearcode._host import as_numpy
+from nearcode._search import _integer
+
+Path: TypeAlias = str | os.PathLike[str]
+Labelled: TypeAlias = tuple[NDArray[Any], list[str] | None]
+
+
+class ReadOptions(TypedDict, total=False):
+    """The keywords of `read` and `read_batches`. Each has a default that suits most files."""
+
+    start: int  # the first row
+    stop: int | None  # the row after the last
+    format: str  # an extension to go by in place of the name's
+    dtype: DTypeLike | None  # of a plain .bin file, or float32 or float64 for text
+    header: bool | None
+    label_columns: Sequence[int | str] | int | str | None  # names, or numbers from 0
+    decimal: Literal[".", ","] | None
+
+
+@overload
+def read(
+    path: Path, *, with_labels: Literal[False] = False, **options: Unpack[ReadOptions]
+) -> NDArray[Any]: ...
+@overload
+def read(path: Path, *, with_labels: Literal[True], **options: Unpack[ReadOptions]) -> Labelled: ...
+def read(path: Path, *, with_labels: bool = False, **options: Unpack[ReadOptions]) -> NDArray[Any] | Labelled:
+    """A file's vectors as a matrix of the type that it stores; `with_labels` adds its labels, or None."""
+    labelled = _unpack(*_core.read(os.fspath(path), _read_options(**options)))
+    return labelled if with_labels else labelled[0]
+
+
+def read_batches(path: Path, rows: int = 65_536, **options: Unpack[ReadOptions]) -> Iterator[NDArray[Any]]:
+    """A file's vectors, so many `rows` at a time, as `Index.search_batches` takes them."""
+    if _integer("rows", rows) < 1:
+        raise ValueError(f"rows is {rows}; expected 1 or more")
+    batches = _core.Batches(os.fspath(path), _read_options(**options))
+    while len(batch := _unpack(*batches.next(rows))[0]):
+        yield batch
+
+
+def write(
+    path: Path,
+    rows: Any,
+    *,
+    labels: Iterable[object] | None = None,
+    dtype: DTypeLike | None = None,
+    round: bool = False,
+) -> None:
+    """Saves a matrix from host memory in the format that `path` names. The file appears whole or not at all.
+
+    Args:
+        labels: one for each row, for the text formats.
+        dtype: the type to store. Without one it is the format's own, or else that of `rows`.
+        round: store the nearest value where the type lacks the exact one, instead of refusing it.
+    """
+    given = np.asanyarray(rows) if hasattr(rows, "__array__") and not hasattr(rows, "to_pylist") else rows
+    if isinstance(given, list | tuple):
+        given = np.asarray(given)
+    array = as_numpy(given, "rows")
+    if array.ndim != 2:
+        raise ValueError(f"the shape of the rows is {array.shape}; expected (rows, dimension)")
+    usual = array.dtype
+    if isinstance(given, np.ndarray) and given.dtype.kind in "iu":
+        usual = given.dtype
+        if given.size and max(int(given.max()), -int(given.min())) > 2**53:
+            raise ValueError(
+                "the rows hold an integer beyond 2^53; expected none, since float64 may round it"
+            )
+    texts = None if labels is None else [_encode(label) for label in labels]
+    if texts is not None and len(texts) != len(array):
+        raise ValueError(f"there are {len(texts)} labels; expected {len(array)}, one for each row")
+    _core.write(os.fspath(path), array, texts, _type_name(dtype) or "", usual.name, bool(round))
+
+
+def _encode(label: object) -> bytes:
+    return label if isinstance(label, bytes) else str(label).encode(errors="surrogateescape")
+
+
+def _type_name(dtype: DTypeLike | None) -> str | None:
+    if dtype is None:
+        return None
+    return "bfloat16" if isinstance(dtype, str) and dtype == "bfloat16" else np.dtype(dtype).name
+
+
+def _read_options(
+    *,
+    start: int = 0,
+    stop: int | None = None,
+    format: str = "",
+    dtype: DTypeLike | None = None,
+    header: bool | None = None,
+    label_columns: Sequence[int | str] | int | str | None = None,
+    decimal: str | None = None,
+) -> _core.ReadOptions:
+    start = _integer("start", start)
+    if stop is not None and _integer("stop", stop) < start:
+        raise ValueError(f"stop is {stop}; expected {start} or more")
+    if decimal not in (None, ".", ","):
+        raise ValueError(f"decimal is {decimal!r}; expected '.' or ','")
+    if header not in (None, True, False) or type(header) is int:  # to pandas, 0 means that there is one
+        raise TypeError(f"header is {header!r}; expected True, False or None")
+    columns = [label_columns] if isinstance(label_columns, int | str) else label_columns
+    names = None if columns is None else [c if isinstance(c, str) else str(c + 1) for c in columns]
+    limit = None if stop is None else stop - start
+    return _core.ReadOptions(start, limit, format, _type_name(dtype), header, names, decimal)
+
+
+def _unpack(data: NDArray[np.uint8], delivered: str, stored: str, labels: list[bytes] | None) -> Labelled:
+    rows: NDArray[Any]
+    if delivered == "bfloat16":  # which NumPy lacks
+        rows = (data.view(np.uint16).astype(np.uint32) << 16).view(np.float32)
+    else:
+        rows = data.view(delivered).astype(stored, copy=False)
+    return rows, None if labels is None else [label.decode(errors="surrogateescape") for label in labels]
