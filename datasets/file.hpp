@@ -30,7 +30,7 @@ using Stream = std::unique_ptr<std::FILE, CloseStream>;
 class InputStream;
 
 /// A regular file, open for reading. Or a stream, whose head is kept so that it can be read like a file's.
-class InputFile {
+class NEARCODE_API InputFile {
  public:
   explicit InputFile(std::filesystem::path path);
   explicit InputFile(std::unique_ptr<InputStream> source);

@@ -89,6 +89,8 @@ bool is_missing(std::string_view text) {
 
 bool is_word(std::string_view text) {
   if (is_missing(text) || parse_number(text, '.')) return false;
+  if (const std::string lower = lower_case(std::string(text)); lower == "true" || lower == "false")
+    return false;
   const auto is_digit = [](char letter) { return letter >= '0' && letter <= '9'; };
   const auto is_letter = [](char letter) {
     return letter != 'e' && letter != 'E' &&

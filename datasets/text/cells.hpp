@@ -32,7 +32,7 @@ std::optional<double> parse_number(std::string_view text, char decimal_mark);
 /// Whether `text` is empty or a usual word for a missing value.
 bool is_missing(std::string_view text);
 
-/// Whether `text` is clearly not meant as a number, as "12%" and "1.234,5" are.
+/// Whether `text` is clearly not meant as a number, as "12%", "1.234,5" and "True" may be.
 bool is_word(std::string_view text);
 
 /// `text` in quotes, cut short and safe to print.

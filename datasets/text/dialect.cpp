@@ -220,9 +220,11 @@ class Survey {
     }
   }
 
-  static bool counts_rows(const Tally& tally, std::size_t column) {
-    std::int64_t next = 0;
-    return tally.all(column, [&](std::string_view text) { return parse_count(text) == next++; });
+  [[nodiscard]] bool counts_rows(const Tally& tally, std::size_t column) const {
+    double next = 0;
+    return tally.all(column, [&](std::string_view text) {
+      return parse_number(text, sample_.syntax.decimal_mark) == next++;
+    });
   }
 
   [[nodiscard]] std::size_t find_column(const std::string& name) const {

@@ -37,7 +37,10 @@ TEST_F(Files, QueriesFromStandardInput) {
   EXPECT_EQ(output_of(R"(printf '0 0\n6 7.5' | nearcode search base.npy -)"), expected);
   EXPECT_EQ(output_of("gzip <queries.fvecs | nearcode search base.npy - --query-format fvecs"), expected);
   EXPECT_EQ(output_of("cat base.npy | nearcode search /dev/stdin queries.fvecs"), expected);
-  expect_failure("nearcode search base.npy - <queries.fvecs", 2, {"standard input", "binary", "format"});
+  expect_failure("nearcode search base.npy - <queries.fvecs", 2,
+                 {"standard input", "binary", "--query-format"});
+  expect_failure(R"(printf '0,1\n2,3' | nearcode search base.npy - --header yes)", 2,
+                 {"line 1", "--query-header"});
   expect_failure("nearcode search base.npy - </dev/null", 2, {"standard input", "empty"});
   expect_failure("nearcode search - - <base.npy", 2, {"both"});
   expect_failure("nearcode convert - base.npy <base.npy", 2, {"replace the input"});
@@ -111,6 +114,8 @@ TEST_F(Files, Convert) {
 }
 
 TEST_F(Files, Info) {
+  EXPECT_EQ(output_of(search + "-k 3 --truth t.bin && nearcode info t.bin"),
+            "format: big-ann ground truth, with distances\nqueries: 2\nk: 3\n");
   EXPECT_EQ(output_of("nearcode info base.npy"), "format: NumPy\nrows: 3\ndimension: 2\ntype: float64\n");
   EXPECT_EQ(output_of(R"(printf 'w;x\na;1,5\nb;2\n' | nearcode info -)"),
             "format: text, separated by semicolons, with decimal commas, with a header\nrows: 2\n"

@@ -176,14 +176,14 @@ void add_read_options(CLI::App& command, datasets::ReadOptions& options) {
   }
 }
 
-/// The queries are read as the base is, but for what their own options say.
+/// Queries are often typed or cut out, and lack the base's header and labels.
 void add_query_options(CLI::App& command, datasets::ReadOptions& options) {
   for (CLI::Option* option :
        {command.add_option("--query-format", options.format, "As --format, for QUERIES")->type_name("NAME"),
         add_value(command, "--query-header", "yes|no", options.text.has_header, parse_yes_or_no,
-                  "For QUERIES, in place of --header"),
+                  "As --header, for QUERIES"),
         add_value(command, "--query-labels", "COLUMNS", options.text.label_columns, parse_columns,
-                  "For QUERIES, in place of --labels")}) {
+                  "As --labels, for QUERIES")}) {
     option->group("Reading");
   }
 }
@@ -193,8 +193,6 @@ void inherit(datasets::ReadOptions& queries, const datasets::ReadOptions& base) 
   queries.bin_type = base.bin_type;
   queries.text.decimal_mark = base.text.decimal_mark;
   queries.text.type = base.text.type;
-  if (!queries.text.has_header) queries.text.has_header = base.text.has_header;
-  if (!queries.text.label_columns) queries.text.label_columns = base.text.label_columns;
 }
 
 void add_convert(CLI::App& app, ConvertArguments& arguments) {

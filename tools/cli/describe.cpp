@@ -2,6 +2,7 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
+#include "datasets/file.hpp"
 #include "datasets/hdf5.hpp"
 #include "datasets/text/labels.hpp"
 #include "tools/cli/commands.hpp"
@@ -28,6 +29,18 @@ void describe_datasets(const std::filesystem::path& path) {
       fmt::print("dataset {}: not vectors ({})\n", escape_controls(name), escape_controls(error.what()));
     }
   }
+}
+
+/// big-ann's ground truth has any name, and the header of a bin file with twice the bytes after it.
+bool describe_truth(const std::filesystem::path& path) {
+  if (!std::filesystem::is_regular_file(path)) return false;
+  const datasets::InputFile file(path);
+  if (file.size() <= 8 || file.size() % 8 != 0) return false;
+  const std::uint64_t queries = file.field<std::uint32_t>(0);
+  const std::uint64_t k = file.field<std::uint32_t>(4);
+  if (queries * k != file.size() / 8 - 1) return false;
+  fmt::print("format: big-ann ground truth, with distances\nqueries: {}\nk: {}\n", queries, k);
+  return true;
 }
 
 /// A file that does not state its rows is read to count them.
@@ -57,6 +70,9 @@ void describe_file(const InputArguments& input) {
   if (format && format->family == datasets::Family::hdf5 && location.dataset.empty()) {
     return describe_datasets(location.file);
   }
+  const bool may_be_truth = (!format || format->family == datasets::Family::bin) && !input.options.bin_type &&
+                            input.options.format.empty();
+  if (may_be_truth && describe_truth(input.path)) return;
   fmt::print("{}", describe_vectors(input));
 }
 

@@ -21,7 +21,16 @@ class Queries final : public Source {
       throw_if_interrupted();
       if (state.fraction.value_or(0) > 0) likely_rows_ = static_cast<double>(state.rows) / *state.fraction;
     };
-    reader_ = datasets::open_vectors(input.path, options);
+    try {
+      reader_ = datasets::open_vectors(input.path, options);
+    } catch (const InvalidInput& error) {
+      const std::string message = error.what();
+      if (message.find("header option") != std::string::npos)
+        throw InvalidInput(message + " (--query-header)");
+      if (message.find("format as an option") != std::string::npos)
+        throw InvalidInput(message + " (--query-format)");
+      throw;
+    }
     has_labels_ = keeps_labels && reader_->description().has_labels;
   }
 
