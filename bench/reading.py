@@ -68,9 +68,8 @@ def main() -> None:
         for name, text in texts():
             path = Path(folder, "rows.txt")
             size = path.write_text(text * (50_000_000 // len(text)))
-            print(
-                f"{name}: {size / median_seconds(stream, path, clock=time.process_time) / 1e6:.0f} MB a CPU second"
-            )
+            seconds = median_seconds(stream, path, clock=time.process_time)
+            print(f"{name}: {size / seconds / 1e6:.0f} MB a CPU second")
 
     if arguments.siftsmall:
         files = [arguments.siftsmall / f"siftsmall_{name}.fvecs" for name in ("base", "query")]

@@ -255,10 +255,11 @@ Dataset File::dataset(const std::string& name) const {
                                   shape[0], shape[1]));
   }
   // An external link leads into another file.
-  std::string home(path_.native().size() + 2, '\0');
-  call(H5Fget_name(id, home.data(), home.size()));
-  if (const haddr_t offset = H5Dget_offset(id); offset != HADDR_UNDEF && path_.native() == home.data() &&
-                                                H5Tequal(type.id(), type_of(call, *scalar).id()) > 0) {
+  std::string home(call(H5Fget_name(id, nullptr, 0)), '\0');
+  call(H5Fget_name(id, home.data(), home.size() + 1));
+  const haddr_t offset = H5Dget_offset(id);
+  if (offset != HADDR_UNDEF && path_.native() == home &&
+      H5Tequal(type.id(), type_of(call, *scalar).id()) > 0) {
     dataset.offset_ = offset;
   }
   return dataset;

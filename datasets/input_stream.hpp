@@ -9,7 +9,7 @@
 
 #include "datasets/file.hpp"
 
-struct z_stream_s;
+struct z_stream_s;  // NOLINT(readability-identifier-naming): zlib's
 
 namespace nearcode::datasets {
 

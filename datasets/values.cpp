@@ -33,7 +33,8 @@ std::optional<double> narrow(double value, Stored& to) {
   if constexpr (std::is_integral_v<Stored>) {
     const double whole = std::nearbyint(value);
     constexpr auto least = static_cast<double>(std::numeric_limits<Stored>::min());
-    if (!(whole >= least && whole < static_cast<double>(std::numeric_limits<Stored>::max()) + 1)) return {};
+    constexpr double beyond = static_cast<double>(std::numeric_limits<Stored>::max()) + 1;
+    if (std::isnan(whole) || whole < least || whole >= beyond) return {};
     to = static_cast<Stored>(whole);
     return whole;
   } else {

@@ -46,7 +46,7 @@ std::optional<std::size_t> split_row(std::string_view lines, char separator, std
   do {
     while (is_padding(lines[place])) ++place;
     const std::size_t first = place;
-    if (lines[first] == '"' && !(separator == '\t' && is_lone_quote(lines.substr(first)))) {
+    if (lines[first] == '"' && (separator != '\t' || !is_lone_quote(lines.substr(first)))) {
       const std::size_t closing = find_closing_quote(lines, first);
       if (closing == std::string::npos) return {};
       for (place = closing + 1; is_padding(lines[place]);) ++place;

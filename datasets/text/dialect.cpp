@@ -110,18 +110,21 @@ class Survey {
     return false;
   }
 
-  /// The last line of words that names every column is the header. R's has no name for the rows' names.
+  /// R quotes its names, and has none for the column of the rows' names.
+  [[nodiscard]] bool names_columns(const Row& row) const {
+    const std::size_t names = row.cells.size();
+    if (row.is_comment() || 2 * row.count(Content::missing) > names) return false;
+    if (row.cells.back().text.empty() && row.count(Content::word) == 1 && has_header_below(row)) return false;
+    const bool is_quoted = row.cells[0].is_quoted || row.cells[0].text.starts_with('"');
+    return names == width() || (is_quoted && names > 1 && names + 1 == width());
+  }
+
+  /// The last of them that names the columns is the header.
   void skip_titles() {
     const Tally tally(body_, width());
     for (; !body_.empty() && is_title(body_[0], tally); body_ = body_.subspan(1)) {
       const Row& row = body_[0];
-      const bool names_all =
-          row.count(Content::missing) * 2 <= row.cells.size() &&
-          !(row.cells.back().text.empty() && row.count(Content::word) == 1 && has_header_below(row));
-      const bool is_from_r = row.cells.size() + 1 == width() &&
-                             row.cells[0].text.data()[row.cells[0].is_quoted ? -1 : 0] == '"' &&
-                             row.cells.size() > 1;
-      if (names_all && !row.is_comment() && (row.cells.size() == width() || is_from_r)) header_ = &row;
+      if (names_columns(row)) header_ = &row;
     }
     if (header_ != nullptr && options_.has_header == false) {
       body_ = {header_, body_.data() + body_.size()};

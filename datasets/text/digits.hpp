@@ -1,6 +1,7 @@
 // Whether float32 is enough for a number as it was written.
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <bit>
 #include <cfloat>
@@ -17,7 +18,7 @@ inline int last_place(std::string_view number, char decimal_mark) {
   while (mark < number.size() && number[mark] != decimal_mark) ++mark;
   std::size_t end = number.size();
   int exponent = 0;
-  for (std::size_t place = end; place-- > 0 && place + 6 > number.size();) {
+  for (std::size_t place = end - std::min<std::size_t>(end, 5); place < end; ++place) {  // as in e-308
     if (number[place] != 'e' && number[place] != 'E') continue;
     std::from_chars(number.begin() + place + (number[place + 1] == '+' ? 2 : 1), number.end(), exponent);
     end = place;

@@ -136,9 +136,10 @@ TEST_F(Files, FullDiskLeavesTheOlderFile) {
     const std::string older = content(name);
     for (const int blocks : {1, 6, 300}) {
       const std::string limit = fmt::format("ulimit -f {}; nearcode ", blocks);
-      expect_failure(limit + "convert many.fbin " + name, 1, {"cannot write " + name});
+      expect_failure(fmt::format("{}convert many.fbin {}", limit, name), 1, {"cannot write " + name});
       if (name != "o.csv") {
-        expect_failure(limit + "search base.npy many.fbin -k 3 --truth " + name, 1, {"cannot write " + name});
+        expect_failure(fmt::format("{}search base.npy many.fbin -k 3 --truth {}", limit, name), 1,
+                       {"cannot write " + name});
       }
     }
     EXPECT_EQ(content(name), older);

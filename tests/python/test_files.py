@@ -7,11 +7,12 @@ import h5py
 import numpy as np
 import pandas as pd
 import pytest
-from support import ROWS, run_script
 
 import nearcode
+from support import ROWS, run_script
 
-EXTENSIONS = "npy fvecs ivecs bvecs fbin f16bin hbin u8bin i8bin ibin idx hdf5 h5:a/b csv tsv txt".split()
+BINS = ["fbin", "f16bin", "hbin", "u8bin", "i8bin", "ibin"]
+EXTENSIONS = ["npy", "fvecs", "ivecs", "bvecs", *BINS, "idx", "hdf5", "h5:a/b", "csv", "tsv", "txt"]
 
 
 @pytest.fixture(autouse=True)
@@ -201,6 +202,9 @@ def test_bad_arguments():
     ]:
         with pytest.raises(ValueError, match=message):
             nearcode.write(path, rows, **options)
+    nearcode.write("a.npy", ROWS)
+    with pytest.raises(ValueError, match="dtype is float64, but the file holds float32"):
+        nearcode.read("a.npy", dtype="float64")
     with pytest.raises(FileNotFoundError, match=r"a\.csv"):
         nearcode.read("a.csv")
 

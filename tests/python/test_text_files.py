@@ -110,6 +110,7 @@ def test_rows_and_line_numbers_across_reads(tmp_path, line_end):
         ("sep=;\n;3;4\n;5;6\n", None),
         ("3|4\n# a remark\n5|6\n", None),
         (",0.0,1.0\n0.0,3,4\n1.0,5,6\n", None),
+        ('"x","y"\n"1",3,4\n"2",5,6\n', ["1", "2"]),
         (",2020,2021\n0,3,4\n1,5,6\n", None),
         ("Title,,\n,,\nw,x,y\n#a,3,4\nb,5,6\n", ["#a", "b"]),
         ("a,3,4\nb,5,6\n", ["a", "b"]),

@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include <chrono>
+#include <cmath>
 #include <cstdio>
 #include <optional>
 #include <string>
@@ -16,7 +17,7 @@ inline std::string describe_progress(std::string_view task, std::int64_t rows, s
                                      double seconds) {
   const std::string rate = fmt::format("{} rows, {:.0f} a second", rows, static_cast<double>(rows) / seconds);
   if (fraction.value_or(0) <= 0) return fmt::format("{}: {}", task, rate);
-  const auto left = static_cast<std::int64_t>(seconds * (1 - *fraction) / *fraction + 0.5);
+  const std::int64_t left = std::llround(seconds * (1 - *fraction) / *fraction);
   return fmt::format("{}: {}%, {}, {}:{:02} left", task, static_cast<int>(100 * *fraction), rate, left / 60,
                      left % 60);
 }

@@ -35,7 +35,7 @@ def read(
 def read(path: Path, *, with_labels: Literal[True], **options: Unpack[ReadOptions]) -> Labelled: ...
 def read(path: Path, *, with_labels: bool = False, **options: Unpack[ReadOptions]) -> NDArray[Any] | Labelled:
     """A file's vectors as a matrix of the type that it stores; `with_labels` adds its labels, or None."""
-    labelled = _unpack(*_core.read(os.fspath(path), _read_options(**options)))
+    labelled = _unpack(options.get("dtype"), *_core.read(os.fspath(path), _read_options(**options)))
     return labelled if with_labels else labelled[0]
 
 
@@ -44,7 +44,7 @@ def read_batches(path: Path, rows: int = 65_536, **options: Unpack[ReadOptions])
     if _integer("rows", rows) < 1:
         raise ValueError(f"rows is {rows}; expected 1 or more")
     batches = _core.Batches(os.fspath(path), _read_options(**options))
-    while len(batch := _unpack(*batches.next(rows))[0]):
+    while len(batch := _unpack(options.get("dtype"), *batches.next(rows))[0]):
         yield batch
 
 
@@ -115,7 +115,11 @@ def _read_options(
     return _core.ReadOptions(start, limit, format, _type_name(dtype), header, names, decimal)
 
 
-def _unpack(data: NDArray[np.uint8], delivered: str, stored: str, labels: list[bytes] | None) -> Labelled:
+def _unpack(
+    asked: DTypeLike | None, data: NDArray[np.uint8], delivered: str, stored: str, labels: list[bytes] | None
+) -> Labelled:
+    if _type_name(asked) not in (None, stored):
+        raise ValueError(f"dtype is {_type_name(asked)}, but the file holds {stored}; convert it with astype")
     rows: NDArray[Any]
     if delivered == "bfloat16":  # which NumPy lacks
         rows = (data.view(np.uint16).astype(np.uint32) << 16).view(np.float32)
