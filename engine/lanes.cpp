@@ -69,7 +69,11 @@ void run_lanes(int lanes, const LaneSteps& steps) {
   Lanes shared(steps);
   {
     std::vector<std::jthread> others;
-    for (int lane = 1; lane < lanes; ++lane) others.emplace_back([&shared, lane] { shared.run(lane); });
+    try {
+      for (int lane = 1; lane < lanes; ++lane) others.emplace_back([&shared, lane] { shared.run(lane); });
+    } catch (const std::exception&) {
+      // The system allows no more threads. Any number of lanes gets through all the batches.
+    }
     shared.run(0);
   }
   shared.rethrow();

@@ -12,8 +12,8 @@ struct LaneSteps {
   std::function<void(int lane)> write;  ///< one lane at a time, in the order of reading
 };
 
-/// The caller is lane 0. If a step throws, every earlier batch is still written and no later one is; the
-/// exception of the earliest batch is rethrown.
+/// The caller is lane 0, and the others are left out if their threads cannot start. If a step throws, every
+/// earlier batch is still written and no later one is; the exception of the earliest batch is rethrown.
 void run_lanes(int lanes, const LaneSteps& steps);
 
 }  // namespace nearcode::engine

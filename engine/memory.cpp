@@ -4,8 +4,11 @@
 #include <sys/mman.h>
 
 #include <algorithm>
+#include <condition_variable>
 #include <cstdlib>
+#include <mutex>
 #include <utility>
+#include <vector>
 
 namespace nearcode::engine {
 namespace {
@@ -31,6 +34,24 @@ std::string in_words(std::size_t bytes) {
 
 }  // namespace
 
+/// A pool's accounts, in bytes. Kept, lent and idle memory together stay within the budget.
+struct Ledger {
+  struct Idle {
+    void* data;
+    std::size_t size;
+  };
+
+  std::mutex mutex;
+  std::condition_variable changed;
+  std::vector<Idle> idle_blocks;  ///< by rising size, with a spare place for each loan
+  std::size_t loans = 0;
+  std::size_t kept = 0;
+  std::size_t lent = 0;
+  std::size_t idle = 0;
+  std::size_t peak = 0;
+  int awaiting = 0;  ///< allocations that wait for loans to end
+};
+
 std::shared_ptr<Allocator> host_allocator() { return std::make_shared<HostAllocator>(); }
 
 Block::~Block() {
@@ -39,6 +60,7 @@ Block::~Block() {
 
 void Block::swap(Block& other) noexcept {
   std::swap(pool_, other.pool_);
+  std::swap(ledger_, other.ledger_);
   std::swap(data_, other.data_);
   std::swap(size_, other.size_);
   std::swap(is_scratch_, other.is_scratch_);
@@ -48,73 +70,102 @@ MemoryPool::MemoryPool(std::shared_ptr<Allocator> allocator, int ordinal, std::s
                        std::string place)
     : allocator_(std::move(allocator)), ordinal_(ordinal), budget_(budget), place_(std::move(place)) {}
 
-MemoryPool::~MemoryPool() { release_idle(); }
+MemoryPool::~MemoryPool() {
+  if (Ledger* ledger = ledger_.find()) release_idle(*ledger);
+}
 
 Block MemoryPool::allocate(std::size_t bytes, const char* purpose) {
-  if (bytes == 0) return {};
-  const std::lock_guard lock(mutex_);
-  Block block = bytes <= budget_ - kept_bytes_ - lent_bytes_ ? take(bytes, false) : Block();
-  if (block.data() == nullptr) refuse(bytes, purpose);
-  return block;
+  Ledger& ledger = ledger_.get();
+  const std::lock_guard lock(ledger.mutex);
+  return keep(ledger, bytes, purpose);
+}
+
+Block MemoryPool::await_and_allocate(std::size_t bytes, const char* purpose) {
+  Ledger& ledger = ledger_.get();
+  std::unique_lock lock(ledger.mutex);
+  ++ledger.awaiting;
+  ledger.changed.wait(lock, [&] {
+    const bool can_never_fit = bytes > budget_ - ledger.kept;
+    return can_never_fit || bytes <= budget_ - ledger.kept - ledger.lent;
+  });
+  --ledger.awaiting;
+  ledger.changed.notify_all();
+  return keep(ledger, bytes, purpose);
 }
 
 Block MemoryPool::borrow(std::size_t least, std::size_t wanted, int sharers) {
   least = std::max<std::size_t>(least, 1);
-  std::unique_lock lock(mutex_);
-  for (;; returned_.wait(lock)) {
-    if (least > budget_ - kept_bytes_) refuse(least, "a search");
-    const std::size_t room = budget_ - kept_bytes_ - lent_bytes_;
-    if (least > room) continue;
-    const std::size_t share = std::min(room, (budget_ - kept_bytes_) / static_cast<std::size_t>(sharers));
+  Ledger& ledger = ledger_.get();
+  std::unique_lock lock(ledger.mutex);
+  for (;; ledger.changed.wait(lock)) {
+    const std::size_t for_searches = budget_ - ledger.kept;
+    if (least > for_searches) refuse(ledger, least, "a search");
+    const std::size_t room = for_searches - ledger.lent;
+    if (least > room || ledger.awaiting > 0) continue;
+    const std::size_t share = std::min(room, for_searches / static_cast<std::size_t>(sharers));
     std::size_t bytes = std::max(least, std::min(wanted, share));
 
-    const auto fit = std::ranges::lower_bound(idle_, bytes, {}, &Idle::size);
-    if (fit != idle_.end()) {
-      const Idle found = *fit;
-      idle_.erase(fit);
-      idle_bytes_ -= found.size;
-      return wrap(found.data, found.size, true);
+    const auto fit = std::ranges::lower_bound(ledger.idle_blocks, bytes, {}, &Ledger::Idle::size);
+    if (fit != ledger.idle_blocks.end()) {
+      const Ledger::Idle found = *fit;
+      ledger.idle_blocks.erase(fit);
+      ledger.idle -= found.size;
+      return wrap(ledger, found.data, found.size, true);
     }
-    release_idle();  // all too small: this one takes their place
+    release_idle(ledger);  // all too small: this one takes their place
+    ledger.idle_blocks.reserve(ledger.loans + 1);
     for (;; bytes = std::max(least, bytes / 2)) {
-      Block block = take(bytes, true);
+      Block block = take(ledger, bytes, true);
       if (block.data() != nullptr) return block;
       if (bytes == least) break;
     }
-    if (lent_bytes_ == 0) refuse(least, "a search");
+    // The loans of an unlimited pool may be this thread's own.
+    if (ledger.loans == 0 || budget_ == unlimited) refuse(ledger, least, "a search");
   }
 }
 
 void MemoryPool::require(std::size_t bytes, const char* purpose) {
-  const std::lock_guard lock(mutex_);
-  if (bytes > budget_ - kept_bytes_) refuse(bytes, purpose);
+  Ledger& ledger = ledger_.get();
+  const std::lock_guard lock(ledger.mutex);
+  if (bytes > budget_ - ledger.kept) refuse(ledger, bytes, purpose);
 }
 
 MemoryPool::Usage MemoryPool::usage() const {
-  const std::lock_guard lock(mutex_);
-  return {budget_, kept_bytes_, lent_bytes_};
+  Ledger& ledger = ledger_.get();
+  const std::lock_guard lock(ledger.mutex);
+  return {budget_, ledger.kept, ledger.lent};
 }
 
 std::size_t MemoryPool::peak() const {
-  const std::lock_guard lock(mutex_);
-  return peak_;
+  Ledger& ledger = ledger_.get();
+  const std::lock_guard lock(ledger.mutex);
+  return ledger.peak;
 }
 
-Block MemoryPool::take(std::size_t bytes, bool is_scratch) {
-  if (bytes > budget_ - kept_bytes_ - lent_bytes_ - idle_bytes_) release_idle();
+Block MemoryPool::keep(Ledger& ledger, std::size_t bytes, const char* purpose) {
+  if (bytes == 0) return {};
+  Block block = bytes <= budget_ - ledger.kept - ledger.lent ? take(ledger, bytes, false) : Block();
+  if (block.data() == nullptr) refuse(ledger, bytes, purpose);
+  return block;
+}
+
+Block MemoryPool::take(Ledger& ledger, std::size_t bytes, bool is_scratch) {
+  if (bytes > budget_ - ledger.kept - ledger.lent - ledger.idle) release_idle(ledger);
   void* data = allocator_->allocate(bytes, ordinal_);
-  if (data == nullptr && !idle_.empty()) {
-    release_idle();
+  if (data == nullptr && !ledger.idle_blocks.empty()) {
+    release_idle(ledger);
     data = allocator_->allocate(bytes, ordinal_);
   }
-  return data == nullptr ? Block() : wrap(data, bytes, is_scratch);
+  return data == nullptr ? Block() : wrap(ledger, data, bytes, is_scratch);
 }
 
-Block MemoryPool::wrap(void* data, std::size_t size, bool is_scratch) {
-  (is_scratch ? lent_bytes_ : kept_bytes_) += size;
-  peak_ = std::max(peak_, kept_bytes_ + lent_bytes_ + idle_bytes_);
+Block MemoryPool::wrap(Ledger& ledger, void* data, std::size_t size, bool is_scratch) {
+  (is_scratch ? ledger.lent : ledger.kept) += size;
+  if (is_scratch) ++ledger.loans;
+  ledger.peak = std::max(ledger.peak, ledger.kept + ledger.lent + ledger.idle);
   Block block;
   block.pool_ = shared_from_this();
+  block.ledger_ = &ledger;
   block.data_ = data;
   block.size_ = size;
   block.is_scratch_ = is_scratch;
@@ -122,26 +173,30 @@ Block MemoryPool::wrap(void* data, std::size_t size, bool is_scratch) {
 }
 
 void MemoryPool::give_back(const Block& block) noexcept {
-  const std::lock_guard lock(mutex_);
+  if (block.ledger_ != ledger_.find()) return allocator_->release(block.data_, block.size_, ordinal_);
+  Ledger& ledger = *block.ledger_;
+  const std::lock_guard lock(ledger.mutex);
   if (block.is_scratch_) {
-    lent_bytes_ -= block.size_;
-    idle_bytes_ += block.size_;
-    idle_.insert(std::ranges::lower_bound(idle_, block.size_, {}, &Idle::size), {block.data_, block.size_});
+    --ledger.loans;
+    ledger.lent -= block.size_;
+    ledger.idle += block.size_;
+    const auto place = std::ranges::lower_bound(ledger.idle_blocks, block.size_, {}, &Ledger::Idle::size);
+    ledger.idle_blocks.insert(place, {block.data_, block.size_});
   } else {
-    kept_bytes_ -= block.size_;
+    ledger.kept -= block.size_;
     allocator_->release(block.data_, block.size_, ordinal_);
   }
-  returned_.notify_all();
+  ledger.changed.notify_all();
 }
 
-void MemoryPool::release_idle() noexcept {
-  for (const Idle& idle : idle_) allocator_->release(idle.data, idle.size, ordinal_);
-  idle_.clear();
-  idle_bytes_ = 0;
+void MemoryPool::release_idle(Ledger& ledger) noexcept {
+  for (const Ledger::Idle& idle : ledger.idle_blocks) allocator_->release(idle.data, idle.size, ordinal_);
+  ledger.idle_blocks.clear();
+  ledger.idle = 0;
 }
 
-void MemoryPool::refuse(std::size_t bytes, const char* purpose) const {
-  const std::size_t in_use = kept_bytes_ + (bytes > budget_ - kept_bytes_ ? 0 : lent_bytes_);
+void MemoryPool::refuse(const Ledger& ledger, std::size_t bytes, const char* purpose) const {
+  const std::size_t in_use = ledger.kept + (bytes > budget_ - ledger.kept ? 0 : ledger.lent);
   if (bytes > budget_ - in_use) {
     throw OutOfMemory(
         fmt::format("the memory budget of {} is too small: {} needs {} of {}, {} with what is in use",

@@ -1,20 +1,19 @@
 // Memory under a budget: long-lived blocks for indexes, and scratch that searches borrow and give back.
 #pragma once
 
-#include <condition_variable>
 #include <cstddef>
 #include <cstdint>
 #include <memory>
-#include <mutex>
 #include <string>
-#include <vector>
 
+#include "engine/per_process.hpp"
 #include "kernels/portable.hpp"
 #include "nearcode/context.hpp"
 
 namespace nearcode::engine {
 
 class MemoryPool;
+struct Ledger;
 
 /// Owns memory of a pool, aligned to 256 bytes and not initialised.
 class Block {
@@ -38,11 +37,14 @@ class Block {
   void swap(Block& other) noexcept;
 
   std::shared_ptr<MemoryPool> pool_;
+  Ledger* ledger_ = nullptr;  ///< that of the process that took it
   void* data_ = nullptr;
   std::size_t size_ = 0;
   bool is_scratch_ = false;
 };
 
+/// A forked child starts with the whole budget: what its parent held, its other threads' loans included, no
+/// longer counts.
 class MemoryPool : public std::enable_shared_from_this<MemoryPool> {
  public:
   static constexpr std::size_t unlimited = SIZE_MAX;
@@ -53,12 +55,17 @@ class MemoryPool : public std::enable_shared_from_this<MemoryPool> {
   MemoryPool& operator=(const MemoryPool&) = delete;
   ~MemoryPool();
 
-  /// A block that goes back to the allocator when it is dropped. Throws OutOfMemory.
+  /// A block that goes back to the allocator when it is dropped. Throws OutOfMemory if there is no room now.
   Block allocate(std::size_t bytes, const char* purpose);
+
+  /// The same, but it waits for searches that hold the room, ahead of new ones. The thread must hold no
+  /// scratch of this pool, nor a lock that a search may need.
+  Block await_and_allocate(std::size_t bytes, const char* purpose);
 
   /// Scratch of `wanted` bytes or more if the budget allows, else of what is left divided by `sharers`, and
   /// never under `least`. It is kept for the next search when dropped. If other searches hold the room it
-  /// waits for them, so a thread borrows from a limited pool only once at a time.
+  /// waits for them, so a thread borrows from a limited pool only once at a time. An unlimited one never
+  /// waits.
   Block borrow(std::size_t least, std::size_t wanted, int sharers = 1);
 
   /// Throws OutOfMemory, saying how much is needed in all, unless `bytes` more can fit in the budget.
@@ -75,28 +82,21 @@ class MemoryPool : public std::enable_shared_from_this<MemoryPool> {
 
  private:
   friend class Block;
-  struct Idle {
-    void* data;
-    std::size_t size;
-  };
 
-  Block take(std::size_t bytes, bool is_scratch);
-  Block wrap(void* data, std::size_t size, bool is_scratch);
+  // These need the ledger's lock.
+  Block keep(Ledger& ledger, std::size_t bytes, const char* purpose);
+  Block take(Ledger& ledger, std::size_t bytes, bool is_scratch);
+  Block wrap(Ledger& ledger, void* data, std::size_t size, bool is_scratch);
+  void release_idle(Ledger& ledger) noexcept;
+  [[noreturn]] void refuse(const Ledger& ledger, std::size_t bytes, const char* purpose) const;
+
   void give_back(const Block& block) noexcept;
-  void release_idle() noexcept;
-  [[noreturn]] void refuse(std::size_t bytes, const char* purpose) const;
 
   const std::shared_ptr<Allocator> allocator_;
   const int ordinal_;
   const std::size_t budget_;
   const std::string place_;
-  mutable std::mutex mutex_;
-  std::condition_variable returned_;
-  std::vector<Idle> idle_;
-  std::size_t kept_bytes_ = 0;
-  std::size_t lent_bytes_ = 0;
-  std::size_t idle_bytes_ = 0;
-  std::size_t peak_ = 0;
+  mutable PerProcess<Ledger> ledger_;
 };
 
 std::shared_ptr<Allocator> host_allocator();

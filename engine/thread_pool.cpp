@@ -1,15 +1,14 @@
 #include "engine/thread_pool.hpp"
 
 #include <sched.h>
-#include <unistd.h>
 
 #include <algorithm>
+#include <atomic>
+#include <cfenv>
 #include <chrono>
 #include <condition_variable>
 #include <exception>
-#include <memory>
 #include <mutex>
-#include <system_error>
 #include <thread>
 #include <vector>
 
@@ -23,6 +22,21 @@ void spin_briefly(Condition done) {
   while (!done() && std::chrono::steady_clock::now() < deadline) std::this_thread::yield();
 }
 
+/// Keys and bounds assume rounding to nearest with subnormal numbers. Some libraries turn those off.
+class DefaultArithmetic {
+ public:
+  DefaultArithmetic() {
+    fegetmode(&callers_);
+    fesetmode(FE_DFL_MODE);
+  }
+  DefaultArithmetic(const DefaultArithmetic&) = delete;
+  DefaultArithmetic& operator=(const DefaultArithmetic&) = delete;
+  ~DefaultArithmetic() { fesetmode(&callers_); }
+
+ private:
+  femode_t callers_ = {};
+};
+
 struct Loop {
   const ThreadPool::Task& task;
   std::int64_t count;
@@ -32,6 +46,7 @@ struct Loop {
   std::exception_ptr error = {};
 
   void run(int worker) {
+    const DefaultArithmetic arithmetic;
     try {
       for (std::int64_t index = next++; index < count; index = next++) task(index, worker);
     } catch (...) {
@@ -55,7 +70,7 @@ class ThreadPool::Crew {
     try {
       for (int worker = 1; worker < threads; ++worker)
         workers_.emplace_back([this, worker] { serve(worker); });
-    } catch (const std::system_error&) {
+    } catch (const std::exception&) {
       // The system allows no more threads. Callers work on their own loops, so fewer will do.
     }
   }
@@ -68,8 +83,6 @@ class ThreadPool::Crew {
     work_posted_.notify_all();
     for (std::thread& worker : workers_) worker.join();
   }
-
-  [[nodiscard]] bool is_in_this_process() const { return process_ == getpid(); }
 
   void run(Loop& loop) {
     std::unique_lock lock(mutex_);
@@ -109,7 +122,6 @@ class ThreadPool::Crew {
     }
   }
 
-  const pid_t process_ = getpid();
   std::mutex mutex_;
   std::condition_variable work_posted_;
   std::condition_variable helper_left_;
@@ -119,23 +131,13 @@ class ThreadPool::Crew {
   std::vector<std::thread> workers_;
 };
 
-// A crew inherited through fork has no threads and may hold locks, so it is abandoned, never destroyed.
-ThreadPool::~ThreadPool() {
-  Crew* crew = crew_;
-  if (crew != nullptr && crew->is_in_this_process()) delete crew;
-}
-
-ThreadPool::Crew& ThreadPool::crew() {
-  Crew* current = crew_;
-  if (current != nullptr && current->is_in_this_process()) return *current;
-  auto fresh = std::make_unique<Crew>(threads_);
-  return crew_.compare_exchange_strong(current, fresh.get()) ? *fresh.release() : *current;
-}
+ThreadPool::ThreadPool(int threads) : threads_(threads) {}
+ThreadPool::~ThreadPool() = default;
 
 void ThreadPool::for_each(std::int64_t count, const Task& task) {
   Loop loop{task, count};
   if (count > 1 && threads_ > 1) {
-    crew().run(loop);
+    crew_.get(threads_).run(loop);
   } else {
     loop.run(0);
   }

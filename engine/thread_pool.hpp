@@ -4,9 +4,10 @@
 // cannot see into their prebuilt runtimes. This pool belongs to its context and starts again after a fork.
 #pragma once
 
-#include <atomic>
 #include <cstdint>
 #include <functional>
+
+#include "engine/per_process.hpp"
 
 namespace nearcode::engine {
 
@@ -18,7 +19,7 @@ class ThreadPool {
   /// `worker` is below `threads()`, and no two tasks of one loop have the same at the same time.
   using Task = std::function<void(std::int64_t index, int worker)>;
 
-  explicit ThreadPool(int threads) : threads_(threads) {}
+  explicit ThreadPool(int threads);
   ThreadPool(const ThreadPool&) = delete;
   ThreadPool& operator=(const ThreadPool&) = delete;
   ~ThreadPool();
@@ -27,14 +28,14 @@ class ThreadPool {
 
   /// Runs `task` for each index below `count`, handing them out in order, on the caller and on idle workers.
   /// Any number of threads may call it at once. After an exception no more tasks start, and it is rethrown.
+  /// Tasks run in the default floating-point mode, whatever the caller's is.
   void for_each(std::int64_t count, const Task& task);
 
  private:
   class Crew;
-  Crew& crew();
 
   int threads_;
-  std::atomic<Crew*> crew_ = nullptr;
+  PerProcess<Crew> crew_;
 };
 
 }  // namespace nearcode::engine

@@ -1,6 +1,8 @@
 // Checks of the arguments that users pass. Each throws InvalidInput. Values are checked where they are read.
 #pragma once
 
+#include <new>
+
 #include "nearcode/views.hpp"
 
 namespace nearcode::checks {
@@ -14,5 +16,15 @@ void results(const Results& results, std::int64_t queries);
 
 /// A GPU index reads host memory and its own GPU's.
 void reachable(const char* what, Device memory, Device index);
+
+/// Returns what `call` returns. Large arrays come from pools, which say what they lack; this covers the rest.
+template <class Call>
+auto reporting_memory(const char* what, const Call& call) {
+  try {
+    return call();
+  } catch (const std::bad_alloc&) {
+    throw OutOfMemory(std::string("host memory ran out during ") + what);
+  }
+}
 
 }  // namespace nearcode::checks

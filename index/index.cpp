@@ -49,17 +49,22 @@ std::unique_ptr<engine::Backend> make_cpu_backend(const Context& context, const 
 std::unique_ptr<engine::Backend> make_backend(const Context& context, const Vectors& rows, Device memory,
                                               const IndexOptions& options) {
   checks::vectors("base", rows);
-  const DeviceInfo device = choose_device(context, rows.rows, rows.dimension, memory, options);
-  if (!device.device.is_cuda()) return make_cpu_backend(context, rows, options);
-  checks::reachable("base", rows.device, device.device);
-  const engine::IndexShape shape = engine::choose_route(rows.rows, rows.dimension, options, device);
-  try {
-    return engine::cuda::make_backend(context, device.device.ordinal, rows, shape, options.borrow);
-  } catch (const OutOfMemory&) {
-    const bool gpu_was_asked_for = context.options().device.is_cuda() || options.route != Route::automatic;
-    if (gpu_was_asked_for || memory.is_cuda()) throw;
+  return checks::reporting_memory("the building of an index", [&] {
+    const DeviceInfo device = choose_device(context, rows.rows, rows.dimension, memory, options);
+    if (!device.device.is_cuda()) return make_cpu_backend(context, rows, options);
+    checks::reachable("base", rows.device, device.device);
+    const engine::IndexShape shape = engine::choose_route(rows.rows, rows.dimension, options, device);
+    const bool needs_gpu =
+        context.options().device.is_cuda() || options.route != Route::automatic || memory.is_cuda();
+    try {
+      return engine::cuda::make_backend(context, device.device.ordinal, rows, shape, options.borrow);
+    } catch (const OutOfMemory&) {
+      if (needs_gpu) throw;
+    } catch (const DeviceError&) {  // a GPU can be listed and still be closed to this process
+      if (needs_gpu) throw;
+    }
     return make_cpu_backend(context, rows, options);
-  }
+  });
 }
 
 void check_search(const Vectors& queries, const Results& results, std::int64_t dimension) {
@@ -72,7 +77,8 @@ SearchReport search_backend(const Context& context, const engine::Backend& backe
                             const Results& results) {
   checks::reachable("queries", queries.device, backend.device());
   checks::reachable("results", results.device, backend.device());
-  return engine::search_view(context, backend, queries, results);
+  return checks::reporting_memory("a search",
+                                  [&] { return engine::search_view(context, backend, queries, results); });
 }
 
 }  // namespace
@@ -92,7 +98,8 @@ SearchReport Index::search(const Context& context, Vectors queries, const Result
 SearchReport Index::search(const Context& context, Source& source, std::int64_t k, Sink& sink) const {
   checks::same_dimension(source.dimension(), dimension());
   checks::neighbors_wanted(k, sink.distance_type());
-  return engine::search_stream(context, *backend_, source, k, sink);
+  return checks::reporting_memory("a search",
+                                  [&] { return engine::search_stream(context, *backend_, source, k, sink); });
 }
 
 std::int64_t Index::size() const { return backend_->shape().rows; }

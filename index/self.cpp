@@ -2,10 +2,10 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <vector>
 
 #include "engine/copy.hpp"
 #include "engine/cuda/backend.hpp"
+#include "engine/resources.hpp"
 #include "index/checks.hpp"
 #include "nearcode/index.hpp"
 
@@ -79,7 +79,8 @@ SearchReport Index::search_self(const Context& context, Vectors rows, std::int64
   wide.queries =
       std::clamp<std::int64_t>(static_cast<std::int64_t>(result_bytes_a_batch / engine::row_bytes(wide)), 1,
                                std::min(rows.rows, most_rows_a_batch));
-  std::vector<std::byte> memory(wide.queries * engine::row_bytes(wide));
+  const engine::Block memory =
+      context.resources().host_memory->allocate(wide.queries * engine::row_bytes(wide), "a batch of results");
   wide = engine::results_in(memory.data(), wide, Device::cpu());
 
   SearchReport report;

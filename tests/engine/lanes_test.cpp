@@ -1,6 +1,7 @@
 #include "engine/lanes.hpp"
 
 #include <gtest/gtest.h>
+#include <pthread.h>
 
 #include <array>
 #include <chrono>
@@ -11,6 +12,7 @@
 #include <vector>
 
 #include "tests/support/errors.hpp"
+#include "tests/support/fork.hpp"
 
 namespace nearcode::tests {
 namespace {
@@ -80,6 +82,17 @@ TEST_F(Lanes, WorkSideBySide) {
   run(
       3, nothing, [&](int) { all_three.arrive_and_wait(); }, nothing);
   EXPECT_EQ(written, first(3));
+}
+
+TEST_F(Lanes, MakeDoWithTheCallerIfNoThreadCanStart) {
+  expect_in_forked_child([&] {
+    pthread_attr_t attributes;
+    pthread_attr_init(&attributes);
+    pthread_attr_setstacksize(&attributes, std::size_t{1} << 60U);
+    if (pthread_setattr_default_np(&attributes) != 0) return false;
+    run(5, nothing, nothing, nothing);
+    return written == first(5);
+  });
 }
 
 TEST_F(Lanes, KeepTheBatchesBeforeAFailedRead) { expect_failure_at(7, failing_at(7), nothing, nothing); }

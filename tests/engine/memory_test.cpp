@@ -5,9 +5,11 @@
 #include <algorithm>
 #include <chrono>
 #include <future>
+#include <latch>
 #include <thread>
 
 #include "tests/support/errors.hpp"
+#include "tests/support/fork.hpp"
 #include "tests/support/random.hpp"
 
 namespace nearcode::tests {
@@ -20,6 +22,7 @@ using engine::MemoryPool;
 struct CountingAllocator : Allocator {
   void* allocate(std::size_t bytes, int ordinal) override {
     if (bytes > limit - held) return nullptr;
+    if (on_allocate) on_allocate();
     ++calls;
     held += bytes;
     peak = std::max(peak, held);
@@ -36,6 +39,7 @@ struct CountingAllocator : Allocator {
   std::size_t held = 0;
   std::size_t peak = 0;
   int calls = 0;
+  std::function<void()> on_allocate;
 };
 
 class Memory : public testing::Test {
@@ -99,6 +103,47 @@ TEST_F(Memory, ASearchWaitsForScratchThatAnotherHolds) {
   EXPECT_EQ(second.wait_for(std::chrono::milliseconds(20)), std::future_status::timeout);
   first = {};
   EXPECT_EQ(second.get(), 700);
+}
+
+TEST_F(Memory, AnIndexMayWaitForScratchAndGoesAheadOfNewSearches) {
+  Block held = pool->borrow(700, 700);
+  EXPECT_TRUE(throws<OutOfMemory>([&] { pool->allocate(400, "codes"); }, {"1100 bytes"}));
+  EXPECT_TRUE(throws<OutOfMemory>([&] { pool->await_and_allocate(1001, "rows"); }, {"1001 bytes"}));
+  auto index = std::async(std::launch::async, [&] { return pool->await_and_allocate(400, "rows"); });
+  // Searches get the 300 bytes that are left until the index has begun to wait.
+  std::future<std::size_t> later;
+  do {
+    later = std::async(std::launch::async, [&] { return pool->borrow(10, 1000).size(); });
+  } while (later.wait_for(std::chrono::milliseconds(20)) == std::future_status::ready);
+  held = {};
+  EXPECT_EQ(index.get().size(), 400);
+  EXPECT_GE(later.get(), 10);
+}
+
+TEST_F(Memory, AnUnlimitedPoolRefusesInsteadOfWaitingForItsCaller) {
+  allocator->limit = 300;
+  pool = std::make_shared<MemoryPool>(allocator, 0, MemoryPool::unlimited, "test memory");
+  const Block queries = pool->borrow(200, 200);
+  EXPECT_TRUE(throws<OutOfMemory>([&] { pool->borrow(200, 200); }, {"200 bytes", "not free"}));
+}
+
+TEST_F(Memory, AForkedChildInheritsNeitherTheLockNorTheLoans) {
+  Block index = pool->allocate(100, "rows");
+  const Block loan = pool->borrow(700, 700);
+  std::latch is_locked(1);
+  std::latch may_go_on(1);
+  allocator->on_allocate = [&] {
+    is_locked.count_down();
+    may_go_on.wait();
+  };
+  const std::jthread other([&] { pool->borrow(100, 100); });
+  is_locked.wait();
+  expect_in_forked_child([&] {
+    allocator->on_allocate = {};
+    index = {};
+    return pool->borrow(700, 700).size() == 700;
+  });
+  may_go_on.count_down();
 }
 
 TEST_F(Memory, ManyBorrowersStayWithinTheBudgetAndApart) {

@@ -18,3 +18,6 @@ endif()
 add_test(NAME search_on_cpu COMMAND search_tests --gtest_filter=-Gpu*)
 add_test(NAME search_on_gpu COMMAND search_tests --gtest_filter=Gpu*)
 set_tests_properties(search_on_gpu PROPERTIES SKIP_REGULAR_EXPRESSION "needs a GPU: ")
+
+# It replaces operator new, so it has a program to itself.
+nearcode_add_test(allocation_tests allocation_test.cpp)

@@ -232,6 +232,16 @@ TEST_P(GpuIndex, AutoFollowsTheRowsToTheGpu) {
   EXPECT_EQ(Index(Context(), DeviceTable(rows).view, options()).device(), Device::cuda());
 }
 
+TEST_P(GpuIndex, AutoTakesTheCpuIfTheGpuFails) {
+  struct FailingAllocator : CountingAllocator {
+    void* allocate(std::size_t /*bytes*/, int /*ordinal*/) override { throw DeviceError("the GPU is busy"); }
+  };
+  const auto allocator = std::make_shared<FailingAllocator>();
+  EXPECT_EQ(Index(Context({.threads = 1, .allocator = allocator}), rows).device(), Device::cpu());
+  EXPECT_TRUE(throws<DeviceError>([&] { Index(Context({.device = device(), .allocator = allocator}), rows); },
+                                  {"busy"}));
+}
+
 NEARCODE_ON_ROUTES(Gpu, GpuData, gpu_routes());
 NEARCODE_ON_ROUTES(GpuWithCpuIndex, GpuData, std::vector<Forcing>{{Device::cpu()}});
 NEARCODE_ON_ROUTES(Gpu, GpuIndex, gpu_routes());

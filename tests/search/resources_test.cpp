@@ -2,7 +2,12 @@
 #include "engine/resources.hpp"
 
 #include <atomic>
+#include <cfenv>
 #include <thread>
+
+#ifdef __x86_64__
+#include <pmmintrin.h>
+#endif
 
 #include "tests/support/fork.hpp"
 #include "tests/support/routes.hpp"
@@ -102,6 +107,23 @@ TEST_P(Resources, CancellationAtAnyStepGivesTheMemoryBack) {
   EXPECT_TRUE(same(search(limited, index, queries, 50), oracle(rows, queries, 50)));
 }
 
+TEST_P(Resources, TheCallersFloatingPointModeChangesNothingAndIsKept) {
+  // Most of these values are subnormal.
+  const Table small(
+      3000, 40, [&](auto row, auto column) { return 3e-5 * rows.at(row, column); }, ElementType::float16);
+  const Answer& expected = oracle(small, queries, 5, Metric::cosine);
+  std::jthread([&] {
+    std::fesetround(FE_UPWARD);
+#ifdef __x86_64__
+    _MM_SET_FLUSH_ZERO_MODE(_MM_FLUSH_ZERO_ON);
+    _MM_SET_DENORMALS_ZERO_MODE(_MM_DENORMALS_ZERO_ON);
+#endif
+    const Context own({.device = device(), .threads = 2});
+    EXPECT_TRUE(same(search(own, Index(own, small, options(Metric::cosine)), queries, 5), expected));
+    EXPECT_EQ(std::fegetround(), FE_UPWARD);
+  }).join();
+}
+
 class ManyThreads : public Resources {
  public:
   /// Eight threads search one index at once, each with its own k and queries.
@@ -142,6 +164,17 @@ TEST_P(CpuResources, SearchWorksAfterFork) {
     return same(search(threaded, index, queries, 50), expected) &&
            same(search(threaded, Index(threaded, rows, options()), queries, 50), expected);
   });
+}
+
+TEST_P(CpuResources, SearchWorksAfterAForkInTheMiddleOfAnother) {
+  const Context limited({.device = device(), .memory_budget = least_budget(50)});
+  const Index index(limited, rows, options());
+  const Answer& expected = oracle(rows, queries, 50);
+  const Context forking = limited.with_cancellation([&] {  // the search holds the whole budget by now
+    expect_in_forked_child([&] { return same(search(limited, index, queries, 50), expected); });
+    return true;
+  });
+  EXPECT_TRUE(throws<Cancelled>([&] { search(forking, index, queries, 50); }));
 }
 
 TEST_P(CpuResources, BorrowedRowsAreNotCopied) {
