@@ -5,6 +5,7 @@ target_sources(nearcode_objects PRIVATE
   format.cpp
   generate.cpp
   hdf5.cpp
+  hdf5_heap.cpp
   input_stream.cpp
   layout.cpp
   matrix_file.cpp

@@ -10,6 +10,7 @@
 #include <mutex>
 
 #include "datasets/file.hpp"
+#include "datasets/hdf5_heap.hpp"
 #include "kernels/portable.hpp"
 #include "nearcode/datasets.hpp"
 
@@ -138,6 +139,28 @@ Handle select_rows(const Call& call, hid_t dataset, hsize_t first, const Shape& 
     call(H5Sselect_hyperslab(space.id(), H5S_SELECT_SET, start.data(), nullptr, shape.data(), nullptr));
   }
   return space;
+}
+
+Addressing addressing_of(const Call& call, hid_t file) {
+  const Handle creation = call.own(H5Fget_create_plist(file));
+  hsize_t base = 0;
+  call(H5Pget_userblock(creation.id(), &base));
+  Addressing addressing{.base = base};
+  call(H5Pget_sizes(creation.id(), &addressing.address_bytes, &addressing.length_bytes));
+  return addressing;
+}
+
+/// What the file stores in place of a variable-length string. A conversion that does nothing keeps HDF5 from
+/// following it.
+std::string read_reference(const Call& call, hid_t attribute, hid_t type, std::size_t bytes) {
+  const Handle opaque = call.own(H5Tcreate(H5T_OPAQUE, bytes));
+  [[maybe_unused]] static const herr_t registered =
+      call(H5Tregister(H5T_PERS_SOFT, "reference", type, opaque.id(),
+                       [](hid_t, hid_t, H5T_cdata_t*, std::size_t, std::size_t, std::size_t, void*, void*,
+                          hid_t) { return 0; }));
+  std::string reference(bytes, '\0');
+  call(H5Aread(attribute, opaque.id(), reference.data()));
+  return reference;
 }
 
 void write_attribute(const Call& call, hid_t file, const std::string& name, hid_t type, const void* value) {
@@ -277,10 +300,9 @@ std::optional<std::string> File::attribute(const std::string& name) const {
     call(H5Aread(attribute.id(), type.id(), text.data()));
     return text.substr(0, text.find('\0'));
   }
-  char* text = nullptr;
-  call(H5Aread(attribute.id(), type.id(), static_cast<void*>(&text)));
-  const std::unique_ptr<char, decltype(&H5free_memory)> owner(text, H5free_memory);
-  return text == nullptr ? "" : text;
+  const Addressing addressing = addressing_of(call, handle_.id());
+  return read_heap_string(InputFile(path_), addressing,
+                          read_reference(call, attribute.id(), type.id(), addressing.reference_bytes()));
 }
 
 Dataset File::add(const std::string& name, Scalar scalar, std::uint64_t columns) {

@@ -7,6 +7,7 @@ import sys
 import types
 from pathlib import Path
 
+import h5py
 import numpy as np
 import pytest
 
@@ -67,16 +68,32 @@ def test_the_plugin_strips_padding_and_refuses_other_metrics(make_plugin):
 
 
 @pytest.fixture
-def report(tmp_path):
-    """From the real command, with truth from NumPy and a rival that finds half of it."""
+def program():
     if not PROGRAM.exists():
         pytest.skip("the command is not built beside the package")
+    return PROGRAM
+
+
+@pytest.mark.parametrize("text", ["angular", "", "é" * 5000], ids=["word", "empty", "long"])
+@pytest.mark.parametrize("options", [{}, {"libver": ("v110", "v110")}, {"userblock_size": 1024}], ids=str)
+def test_the_metric_among_the_attributes_that_h5py_writes(program, tmp_path, options, text):
+    with h5py.File(tmp_path / "set.hdf5", "w", **options) as file:
+        file.attrs.update({f"note {length}": "x" * length for length in range(12)})
+        file.attrs["distance"] = "replaced"
+        file.attrs["distance"] = text
+    printed = subprocess.check_output([program, "info", tmp_path / "set.hdf5"], encoding="utf-8")
+    assert printed == f"format: HDF5\ndistance: {text}\n"
+
+
+@pytest.fixture
+def report(program, tmp_path):
+    """From the real command, with truth from NumPy and a rival that finds half of it."""
     ids = oracle(ROWS, QUERIES, len(ROWS))[1]
     half = np.hstack([ids[:, :5], ids[:, -5:]])
     for name, values in {"base": ROWS, "queries": QUERIES, "truth": ids[:, :10], "_$\\half$": half}.items():
         np.save(tmp_path / name, values)
     words = "eval base.npy queries.npy truth.npy --results _$\\half$.npy --seconds 0.01 --device cpu --json"
-    return json.loads(subprocess.check_output([PROGRAM, *words.split()], cwd=tmp_path))
+    return json.loads(subprocess.check_output([program, *words.split()], cwd=tmp_path))
 
 
 def test_the_charts_points_are_those_of_the_report(report):
