@@ -53,6 +53,10 @@ class Survey {
   Survey(const Lines& lines, const TextOptions& options)
       : lines_(lines), options_(options), sample_(choose_syntax(lines.window(), options.decimal_mark)) {
     if (width() == 0) {
+      if (lines.window().find("\"[") != std::string_view::npos) {
+        refuse(lines.file().path(),
+               "its cells hold whole lists, such as \"[1, 2]\"; expected a column for each number");
+      }
       refuse(lines.file().path(),
              "expected rows of numbers, separated by commas, semicolons, tabs or spaces" +
                  guess_content(lines.file(), Family::text));

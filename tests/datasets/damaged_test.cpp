@@ -127,6 +127,9 @@ TEST_F(Damaged, OtherContentThanTheNameSays) {
   expect_refused("a.npy", "PK\x03\x04 and so on", ".npz");
   expect_refused("a.fvecs", "\x1f\x8b\x08 and so on", "gzip");
   expect_refused("a.fbin", "version https://git-lfs.github.com/spec/v1\n", "Git LFS");
+  expect_refused("a.parquet", "PAR1 and so on", "Parquet");
+  expect_refused("a.feather", "ARROW1 and so on", "pyarrow");
+  expect_refused("a.csv", "text,embedding\nhe,\"[0.5, 1.5]\"\nit,\"[2.5, 3.5]\"\n", "whole lists");
   expect_refused("a.fvecs", "<html>Not found</html>\n", "looks like text");
   expect_refused("a.fbin", sound_files[0].second, "looks like a .npy file");
   expect_refused("a.npy", bin_file(2, 3, floats), "does not start as a .npy file");
