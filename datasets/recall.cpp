@@ -143,6 +143,12 @@ void Judge::refuse_omissions(const NeighborLists& found) const {
     for (const Measured& measured : list) {
       if (measured.key + measured.rounding < last.key - last.rounding &&
           !std::ranges::binary_search(listed, measured.row)) {
+        if (measured.row == query && rows_.rows == queries_.rows) {
+          refuse(
+              truth_.path,
+              fmt::format("query {0} lacks row {0}, as in a k-NN graph; expected the nearest of all the rows",
+                          query));
+        }
         refuse_truth(query, fmt::format("it lists {} but omits {}", describe(last), describe(measured)));
       }
     }

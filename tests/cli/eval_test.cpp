@@ -53,6 +53,15 @@ TEST_F(Eval, ReportsRecallSpeedAndMemory) {
                {"base.fvecs: 4 x 2, 1 queries, euclidean, k = 1\n", "queries/s", "\nnearcode  1.0000"}));
 }
 
+TEST_F(Eval, ShowsProgressOnATerminalAndWipesIt) {
+  // The base starts to arrive later than progress is first due. `script` provides the terminal.
+  const std::string slowly = "mkfifo slow.fvecs; { sleep 0.3; cat base.fvecs; } >slow.fvecs & ";
+  const std::string command = "nearcode eval slow.fvecs queries.fvecs truth.ivecs --device cpu";
+  EXPECT_TRUE(mentions(output_of(slowly + "script -qec '" + command + "' /dev/null </dev/null"),
+                       {"\rreading the base: ", "4 rows", "\r\033[Kslow.fvecs: 4 x 2"}));
+  EXPECT_TRUE(output_of("rm slow.fvecs; " + slowly + command).starts_with("slow.fvecs: 4 x 2"));
+}
+
 TEST_F(Eval, TakesTheMetricFromTheFile) {
   save_set("angular", {1, 0, 3, 2});
   EXPECT_EQ(report_of("nearcode eval set.hdf5")["metric"], "cosine");
@@ -60,6 +69,22 @@ TEST_F(Eval, TakesTheMetricFromTheFile) {
   save_set("ip", {2, 1, 2, 3});
   EXPECT_EQ(report_of(eval + "set.hdf5")["metric"], "inner_product");
   EXPECT_EQ(report_of("nearcode eval set.hdf5")["runs"][0]["recall"], 1);
+}
+
+TEST_F(Eval, RefusesDamageToTheTextOfAnAttribute) {
+  save_set("euclidean", {0, 1, 3, 0});
+  const std::string whole = content("set.hdf5");
+  const std::size_t heap = whole.find("GCOL");
+  const std::size_t reference = whole.find(bytes_of<std::uint32_t>({9}) + bytes_of<std::uint64_t>({heap}));
+  ASSERT_NE(reference, std::string::npos);
+  // The reference's length, address and number; the heap's signature; its object's number and size.
+  for (const std::size_t place : {reference, reference + 3, reference + 4, reference + 11, reference + 12,
+                                  reference + 14, heap, heap + 16, heap + 24, heap + 25, heap + 31}) {
+    std::string damaged = whole;
+    damaged[place] ^= 0x55;
+    save("set.hdf5", damaged);
+    expect_failure("nearcode eval set.hdf5", 2, {"set.hdf5", "attribute is damaged"});
+  }
 }
 
 TEST_F(Eval, HammingOnPackedBytesAndOnColumns) {
@@ -122,6 +147,11 @@ TEST_F(Eval, NamesAWrongOrDamagedTruth) {
   EXPECT_EQ(outcome.status, 0);
   EXPECT_TRUE(mentions(outcome.errors, {"warning", "stores 80 for row 0"}));
   EXPECT_TRUE(Json::parse(outcome.output)["warning"].is_string());
+}
+
+TEST_F(Eval, NamesAGraphGivenAsTruth) {
+  output_of("nearcode search base.fvecs --self -k 2 --truth graph.hdf5");
+  expect_failure("nearcode eval graph.hdf5", 2, {"graph.hdf5", "query 0 lacks row 0", "k-NN graph"});
 }
 
 TEST_F(Eval, RefusesArgumentsThatDoNotFit) {

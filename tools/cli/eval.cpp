@@ -5,11 +5,13 @@
 #include <cmath>
 #include <fstream>
 #include <numeric>
+#include <thread>
 
 #include "datasets/benchmark_file.hpp"
 #include "datasets/file.hpp"
 #include "datasets/format.hpp"
 #include "tools/cli/evaluation.hpp"
+#include "tools/cli/reading.hpp"
 #include "tools/cli/report.hpp"
 
 namespace nearcode::cli {
@@ -64,9 +66,9 @@ datasets::StatedMetric choose_metric(const EvalArguments& arguments, const datas
 
 Problem load_problem(const EvalArguments& arguments, const datasets::BenchmarkParts& parts) {
   Problem problem{.base = {}, .queries = {}, .metric = choose_metric(arguments, parts)};
-  problem.queries = datasets::load_vectors(
-      parts.queries, {.bin_type = arguments.base.bin_type, .row_limit = arguments.query_rows});
-  problem.base = datasets::load_vectors(parts.base, arguments.base);
+  problem.queries = load_watched("queries", parts.queries,
+                                 {.bin_type = arguments.base.bin_type, .row_limit = arguments.query_rows});
+  problem.base = load_watched("base", parts.base, arguments.base);
   const Vectors base = problem.base.vectors;
   const Vectors queries = problem.queries.vectors;
   if (queries.rows == 0) datasets::refuse(parts.queries, "there are no queries");
@@ -126,6 +128,43 @@ std::size_t resident_bytes() {
   return resident_pages * ::getpagesize();
 }
 
+/// The least milliseconds that all the queries took. One call does not tell how far it has come, and
+/// splitting it would change what is measured.
+double time_batch(const Context& context, const Index& index, const Vectors& queries,
+                  const Results& results) {
+  Progress progress("timing all the queries");
+  const Context watching = context.with_cancellation([&progress, caller = std::this_thread::get_id()] {
+    if (std::this_thread::get_id() == caller) progress.show_time();
+    return false;
+  });
+  std::vector<double> batches;
+  while (batches.size() < most_batches && std::reduce(batches.begin(), batches.end()) < batches_ms) {
+    Stopwatch stopwatch;
+    index.search(watching, queries, results);
+    batches.push_back(stopwatch.lap());
+  }
+  return std::ranges::min(batches);
+}
+
+/// The milliseconds of up to `most` calls with one query each, spread evenly over the queries.
+std::vector<double> time_singles(const Context& context, const Index& index, const Vectors& queries,
+                                 const Results& results, std::int64_t most) {
+  const auto time = [&](std::int64_t query) {
+    Stopwatch stopwatch;
+    index.search(context, queries.slice(query, 1), results.slice(query, 1));
+    return stopwatch.lap();
+  };
+  const std::int64_t count = std::min(most, queries.rows);
+  if (count > 0) time(0);  // one query may take other kernels, which load at first use
+  Progress progress("timing single queries");
+  std::vector<double> singles(count);
+  for (std::int64_t i = 0; i < count; ++i) {
+    singles[i] = time(i * queries.rows / count);
+    progress.show(i + 1, static_cast<double>(i + 1) / static_cast<double>(count));
+  }
+  return singles;
+}
+
 /// Times nearcode from host memory to host memory, and leaves its answer in `ids`.
 Run time_search(const Problem& problem, const EvalArguments& arguments, std::int64_t k,
                 std::vector<std::int64_t>& ids) {
@@ -143,22 +182,9 @@ Run time_search(const Problem& problem, const EvalArguments& arguments, std::int
   ids.resize(queries.rows * k);
   std::vector<float> distances(ids.size());
   const Results results(distances.data(), ids.data(), queries.rows, k);
-  const auto time = [&](std::int64_t first, std::int64_t count) {
-    stopwatch.lap();
-    index.search(context, queries.slice(first, count), results.slice(first, count));
-    return stopwatch.lap();
-  };
-  std::vector<double> batches;
-  while (batches.size() < most_batches && std::reduce(batches.begin(), batches.end()) < batches_ms) {
-    batches.push_back(time(0, queries.rows));
-  }
-  run.queries_per_second = 1e3 * static_cast<double>(queries.rows) / std::ranges::min(batches);
-
-  std::vector<double> singles(std::min(arguments.single_queries, queries.rows));
-  if (!singles.empty()) time(0, 1);  // one query may take other kernels, which load at first use
-  for (std::int64_t i = 0; i < std::ssize(singles); ++i)
-    singles[i] = time(i * queries.rows / std::ssize(singles), 1);
-  note_latencies(run, std::move(singles));
+  run.queries_per_second =
+      1e3 * static_cast<double>(queries.rows) / time_batch(context, index, queries, results);
+  note_latencies(run, time_singles(context, index, queries, results, arguments.single_queries));
 
   run.host_bytes = resident_bytes();
   if (index.device().is_cuda()) run.gpu_bytes = context.peak_memory(index.device());
@@ -196,8 +222,8 @@ void run_eval(const EvalArguments& arguments) {
   const Problem problem = load_problem(arguments, parts);
   const Vectors& base = problem.base.vectors;
   const Vectors& queries = problem.queries.vectors;
-  std::vector<NeighborLists> files = {
-      read_lists(parts.truth, arguments, queries.rows)};  // and then the results
+  // The truth, and then the results.
+  std::vector<NeighborLists> files = {read_lists(parts.truth, arguments, queries.rows)};
   for (const auto& path : arguments.results) files.push_back(read_lists(path, arguments, queries.rows));
   const std::int64_t k = choose_k(arguments, files);
   const datasets::Judge judge(base, queries, problem.metric.metric, files.front(), k);

@@ -22,6 +22,12 @@ inline datasets::ReadOptions watched(datasets::ReadOptions options, Progress& pr
   return options;
 }
 
+inline datasets::LoadedVectors load_watched(std::string_view role, const std::filesystem::path& path,
+                                            const datasets::ReadOptions& options) {
+  Progress progress(fmt::format("reading the {}", role));
+  return datasets::load_vectors(path, watched(options, progress));
+}
+
 /// Gives `take` all the rows, a few at a time, and returns their number.
 template <class Take>
 std::int64_t for_each_batch(datasets::VectorReader& reader, Take take) {

@@ -115,11 +115,6 @@ class ShownSink final : public Sink {
   std::function<double()> likely_total_;
 };
 
-datasets::LoadedVectors load_base(const InputArguments& input) {
-  Progress progress("reading the base");
-  return datasets::load_vectors(input.path, watched(input.options, progress));
-}
-
 /// The index would refuse these too, but only after the time that it takes to build.
 void require_same_dimension(const Queries& queries, const Vectors& base, const SearchArguments& arguments) {
   if (queries.dimension() == base.dimension) return;
@@ -163,7 +158,7 @@ void search_into(datasets::ResultWriter* files, datasets::TruthWriter* truth,
       Context(arguments.settings.context).with_cancellation(DeferredInterrupt::is_pending);
   std::optional<Queries> queries;
   if (!arguments.is_self) queries.emplace(arguments.queries, files == nullptr, truth);
-  const datasets::LoadedVectors base = load_base(arguments.base);
+  const datasets::LoadedVectors base = load_watched("base", arguments.base.path, arguments.base.options);
   if (queries) require_same_dimension(*queries, base.vectors, arguments);
   if (truth != nullptr) write_vectors(*truth, base.vectors, arguments);
 
