@@ -22,21 +22,25 @@ struct DeviceTable {
   Vectors view;
 };
 
-/// Searches into GPU memory, and reads it back without waiting for the context's stream.
-template <class Distance>
-Answer search_into_gpu(const Context& context, const Index& index, const Vectors& queries, std::int64_t k) {
-  Answer answer(queries.rows, k);
+/// Gives `search` results in GPU memory, and reads them back without waiting for the context's stream.
+template <class Distance, class Search>
+Answer answer_in_gpu(std::int64_t queries, std::int64_t k, Search search) {
+  Answer answer(queries, k);
   std::vector<Distance> distances(answer.distances.begin(), answer.distances.end());
   const DeviceMemory id_memory(answer.ids.data(), answer.ids.size() * sizeof(std::int64_t));
   const DeviceMemory distance_memory(distances.data(), distances.size() * sizeof(Distance));
-  answer.report =
-      index.search(context, queries,
-                   {static_cast<Distance*>(distance_memory.data()),
-                    static_cast<std::int64_t*>(id_memory.data()), queries.rows, k, Device::cuda()});
+  answer.report = search(Results(static_cast<Distance*>(distance_memory.data()),
+                                 static_cast<std::int64_t*>(id_memory.data()), queries, k, Device::cuda()));
   id_memory.copy_to(answer.ids.data());
   distance_memory.copy_to(distances.data());
   answer.distances.assign(distances.begin(), distances.end());
   return answer;
+}
+
+template <class Distance>
+Answer search_into_gpu(const Context& context, const Index& index, const Vectors& queries, std::int64_t k) {
+  return answer_in_gpu<Distance>(
+      queries.rows, k, [&](const Results& results) { return index.search(context, queries, results); });
 }
 
 /// The index is on the route's device, the CPU included.
@@ -76,6 +80,38 @@ TEST_P(GpuData, EveryMixOfHostAndGpuMemory) {
       }
     }
   }
+}
+
+TEST_P(GpuData, SelfWithEveryMixOfHostAndGpuMemory) {
+  Random random(1);
+  const Table repeating(300, 4, [&](auto, auto) { return random.pick<double>({0, 1, 3}); });
+  const DeviceTable gpu_rows(repeating);
+  for (const Vectors& base : {repeating.view(), gpu_rows.view}) {
+    for (const bool borrow : {false, true}) {
+      SCOPED_TRACE(fmt::format("rows on {}, borrow {}", to_string(base.device), borrow));
+      const Index index(context(), base, borrowing(borrow));
+      const auto graph = [&](const Results& results) { return index.search_self(context(), base, results); };
+      for (const std::int64_t k : {1, 10}) {
+        const Answer expected = oracle_graph(repeating, k);
+        Answer on_host(base.rows, k);
+        on_host.report = graph(on_host.results());
+        ASSERT_TRUE(same(on_host, expected));
+        ASSERT_TRUE(same(answer_in_gpu<double>(base.rows, k, graph), expected));
+        ASSERT_TRUE(same(answer_in_gpu<float>(base.rows, k, graph), expected.in_float32()));
+      }
+    }
+  }
+}
+
+TEST(GpuSelf, BatchesLandInTheirPlacesOnTheCallersStream) {
+  if (!machine().why_no_gpu.empty()) GTEST_SKIP() << "needs a GPU: " << machine().why_no_gpu;
+  const DeviceTable rows(equal_pairs(33'000));
+  const Stream stream;
+  const Context context = shared_context(Device::cuda()).with_stream(stream.get());
+  const Answer answer = answer_in_gpu<float>(
+      rows.view.rows, 1, [&](const Results& results) { return search_self(context, rows.view, results); });
+  for (std::int64_t row = 0; row < answer.queries; ++row) ASSERT_EQ(answer.ids[row], row ^ 1);
+  EXPECT_EQ(answer.distances, Distances(answer.queries, 0));
 }
 
 TEST_P(GpuData, AnyStridesAndElementType) {

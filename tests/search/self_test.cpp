@@ -13,26 +13,12 @@ class Self : public RouteTest {
   }
 };
 
-/// Takes each row's id out of the oracle's ranking of all the rows.
-Answer expected_graph(const Table& rows, std::int64_t k, Metric metric) {
-  const Answer& all = oracle(rows, rows, rows.rows() + k, metric);
-  Answer graph(rows.rows(), k);
-  for (std::int64_t row = 0; row < rows.rows(); ++row) {
-    for (std::int64_t rank = 0, from = row * all.k; rank < k; ++rank, ++from) {
-      if (all.ids[from] == row) ++from;
-      graph.ids[row * k + rank] = all.ids[from];
-      graph.distances[row * k + rank] = all.distances[from];
-    }
-  }
-  return graph;
-}
-
 TEST_P(Self, LeavesOutEachRowByIdAmongDuplicates) {
   Random random(1);
   const Table rows(300, 3, [&](auto, auto) { return random.pick<double>({0, 1, 3}); });
   for (const Metric metric : metrics()) {
     for (const std::int64_t k : {1, 4, 40, 302}) {
-      ASSERT_TRUE(same(graph_of(rows, k, metric), expected_graph(rows, k, metric))) << to_string(metric);
+      ASSERT_TRUE(same(graph_of(rows, k, metric), oracle_graph(rows, k, metric))) << to_string(metric);
     }
   }
 }
@@ -52,10 +38,8 @@ TEST_P(Self, RefusesOtherRowsThanTheIndexHolds) {
 NEARCODE_ON_EVERY_ROUTE(Self);
 
 TEST(SelfInBatches, IdsCountOnFromBatchToBatch) {
-  constexpr std::int64_t count = 33'000;  // in pairs of equal rows
-  const Table rows(count, 2, [](std::int64_t row, std::int64_t column) {
-    return static_cast<double>(column == 0 ? row / 2 % 128 : row / 256);
-  });
+  constexpr std::int64_t count = 33'000;
+  const Table rows = equal_pairs(count);
   std::vector<float> distances(count, -1);
   Ids ids(count);
   const SearchReport report =

@@ -72,6 +72,19 @@ const Answer& oracle(const Vectors& rows, const Vectors& queries, std::int64_t k
   return place->second;
 }
 
+Answer oracle_graph(const Vectors& rows, std::int64_t k, Metric metric) {
+  const Answer& all = oracle(rows, rows, rows.rows + k, metric);
+  Answer graph(rows.rows, k);
+  for (std::int64_t row = 0; row < rows.rows; ++row) {
+    for (std::int64_t rank = 0, from = row * all.k; rank < k; ++rank, ++from) {
+      if (all.ids[from] == row) ++from;
+      graph.ids[row * k + rank] = all.ids[from];
+      graph.distances[row * k + rank] = all.distances[from];
+    }
+  }
+  return graph;
+}
+
 testing::AssertionResult same(const Answer& found, const Answer& expected) {
   if (found.queries != expected.queries || found.k != expected.k) {
     return testing::AssertionFailure() << fmt::format("found {} x {} results, expected {} x {}",

@@ -41,6 +41,9 @@ Answer search(const Context& context, const Index& index, const Vectors& queries
 const Answer& oracle(const Vectors& rows, const Vectors& queries, std::int64_t k,
                      Metric metric = Metric::sqeuclidean);
 
+/// What `search_self` should give: the oracle's ranking of all the rows, less each row's own id.
+Answer oracle_graph(const Vectors& rows, std::int64_t k, Metric metric = Metric::sqeuclidean);
+
 /// Compares ids and the bits of distances. A failure lists the first few differences and the passes taken.
 testing::AssertionResult same(const Answer& found, const Answer& expected);
 

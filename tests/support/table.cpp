@@ -83,6 +83,13 @@ Table filled(std::int64_t rows, std::int64_t dimension, double value) {
   return {rows, dimension, [&](std::int64_t, std::int64_t) { return value; }};
 }
 
+Table equal_pairs(std::int64_t rows) {
+  return {rows, 2, [](std::int64_t row, std::int64_t column) {
+            const std::int64_t point = row / 2;
+            return static_cast<double>(column == 0 ? point % 128 : point / 128);
+          }};
+}
+
 const Table& normal(std::int64_t rows, std::int64_t dimension, std::uint64_t seed, ElementType type) {
   static std::mutex mutex;
   static std::map<std::tuple<std::int64_t, std::int64_t, std::uint64_t, ElementType>, Table> known;

@@ -47,6 +47,9 @@ class Table {
 Table table_of(const std::vector<std::vector<double>>& rows, ElementType type = ElementType::float32);
 Table filled(std::int64_t rows, std::int64_t dimension, double value);
 
+/// Points of a grid, each twice: the only other row at distance 0 from row i is row i ^ 1.
+Table equal_pairs(std::int64_t rows);
+
 /// Normal values. Integer types get a spread and a centre that use their range. It is remembered, since every
 /// route asks for the same.
 const Table& normal(std::int64_t rows, std::int64_t dimension, std::uint64_t seed,
