@@ -99,6 +99,26 @@ def test_the_wheel_is_typed_and_has_no_development_files(wheel):
     assert [name for name in names if name.endswith((".hpp", ".cmake", ".a"))] == []
 
 
+@pytest.mark.parametrize(
+    ("library", "holder"),
+    [
+        ("libaec", "Klimarechenzentrum"),
+        ("libcli11", "Cincinnati"),
+        ("libfast-float", "fast_float"),
+        ("libfmt", "Zverovich"),
+        ("libhdf5", "The HDF Group"),
+        ("libhwy", "Google"),
+        ("nanobind", "Wenzel Jakob"),
+        ("nlohmann-json3", "Lohmann"),
+        ("robin-map", "Goetghebuer"),
+        ("zlib1g", "Mark Adler"),
+    ],
+)
+def test_the_wheel_carries_the_notice_of_each_library_in_it(environment, library, holder):
+    (notice,) = environment.glob(f"lib/*/site-packages/nearcode-*.dist-info/licenses/bundled/{library}.txt")
+    assert holder in notice.read_text()
+
+
 def test_the_wheel_needs_only_the_c_and_cpp_runtimes(environment):
     package = next(environment.glob("lib/*/site-packages/nearcode"))
     for binary in [*package.glob("_core*.so"), package / "bin/nearcode"]:
