@@ -19,6 +19,9 @@ constexpr std::int64_t rows_in_a_group = 32;
 /// Whether a GPU's sample of `rows` has enough groups to take a threshold at `rank`.
 bool has_groups_for(std::int64_t rank, std::int64_t rows) { return 2 * rank * rows_in_a_group <= rows; }
 
+/// Whether, failing that, a threshold can be guessed from groups that each hold several of the k nearest.
+bool can_crowd_groups(std::int64_t k, std::int64_t rows) { return rows >= 8192 && 16 * k <= rows; }
+
 /// The precisions that a route has, in the order that a search steps up through them.
 std::vector<Precision> ladder(const IndexShape& index) {
   std::vector<Precision> rungs;
@@ -32,13 +35,20 @@ std::vector<Precision> ladder(const IndexShape& index) {
   return rungs;
 }
 
-bool suits_nearest(const IndexShape& index, std::int64_t queries, std::int64_t k) {
-  // On a GPU each query sees its rows in a few long runs, so many rows need many queries to fill the chip.
-  if (index.route == Route::highway) return k == 1;
-  return k == 1 && (index.rows <= 16'384 || (index.rows <= 131'072 && queries >= 4096));
+/// The GPU's int8 screen takes one bias for a tile, which is close only among many rows.
+bool suits_gpu_int8(const IndexShape& index) {
+  const bool has_screen = index.route == Route::wgmma || index.route == Route::mma;
+  return has_screen && index.rows >= 32'768 && index.dimension > 32;
 }
 
-Precision first_precision(const IndexShape& index, std::int64_t queries, std::int64_t k) {
+bool suits_nearest(const IndexShape& index, std::int64_t queries, std::int64_t k) {
+  if (k != 1 || index.route == Route::highway) return k == 1;
+  // On a GPU each query sees its rows in a few long runs, so much work needs many queries to fill the chip.
+  if (queries < 4096) return index.rows * (index.dimension + 128) <= 1 << 20;
+  return index.rows <= 131'072 && (!suits_gpu_int8(index) || index.precision > Precision::int8);
+}
+
+Precision first_precision(const IndexShape& index, std::int64_t k) {
   if (index.precision != Precision::automatic) return index.precision;
   if (index.rows == 0 || 4 * k > index.rows) return Precision::float64;
   // In few dimensions neighbours are closer together than a product of codes can tell.
@@ -46,11 +56,9 @@ Precision first_precision(const IndexShape& index, std::int64_t queries, std::in
                                   2.0 / static_cast<double>(index.dimension));
   if (index.route == Route::highway) return spacing < 0.02 ? Precision::float32 : Precision::int8;
   // Without a threshold every row would be verified, which the exhaustive kernel does sooner.
-  if (k > 1 && !has_groups_for(k, index.rows)) return Precision::float64;
+  if (k > 1 && !has_groups_for(k, index.rows) && !can_crowd_groups(k, index.rows)) return Precision::float64;
   if (spacing < 0.002) return Precision::float32;
-  // The GPU's int8 screen takes one bias for a tile, which is close only among many rows.
-  const bool suits_int8 = index.rows >= 32'768 && index.dimension > 32 && !suits_nearest(index, queries, k);
-  return suits_int8 ? Precision::int8 : Precision::float16;
+  return suits_gpu_int8(index) ? Precision::int8 : Precision::float16;
 }
 
 /// The least rank such that a sample of one row in `stride` seldom holds that many of the k - 1 nearest.
@@ -106,6 +114,11 @@ Pass top_k_pass(const IndexShape& index, Precision precision, std::int64_t k, bo
     const std::int64_t room =
         precision == Precision::int8 ? 4 * expected + 3072 : 2 * expected + 32 * stride + 256;
     pass.capacity = std::min(index.rows, guess ? room : room + 4096);
+  } else if (guess && can_crowd_groups(k, index.rows)) {
+    // The share of the groups that hold any of the 1.3 k nearest rows.
+    const double share = -std::expm1(-1.3 * static_cast<double>(k) / static_cast<double>(groups));
+    pass.sample = {1, std::llround(share * static_cast<double>(groups)), groups, false};
+    pass.capacity = std::min(index.rows, 3 * k + 3072);
   }
   return pass;
 }
@@ -154,7 +167,7 @@ IndexShape choose_route(std::int64_t rows, std::int64_t dimension, const IndexOp
 std::vector<Pass> plan_passes(const IndexShape& index, std::int64_t queries, std::int64_t k) {
   const bool on_cpu = index.route == Route::highway;
   std::vector<Precision> rungs = ladder(index);
-  Precision first = index.rows == 0 ? Precision::float64 : first_precision(index, queries, k);
+  Precision first = index.rows == 0 ? Precision::float64 : first_precision(index, k);
   // Inner products have no float32 rung, and a screen is still far quicker than float64.
   if (first == Precision::float32 && index.metric == Metric::inner_product) {
     first = on_cpu ? Precision::int8 : Precision::float16;

@@ -86,7 +86,6 @@ __device__ float round_queries(const Arguments& arguments, const Consumer& consu
     const uint2 four = {reinterpret_cast<const unsigned&>(low), reinterpret_cast<const unsigned&>(high)};
     if (is_in_tile) *reinterpret_cast<uint2*>(codes + swizzled(i, 2 * column % slab_bytes)) = four;
   }
-  consumer.publish_queries();
   return per_step;
 }
 
@@ -260,9 +259,9 @@ __global__ __launch_bounds__(wgmma::threads,
 
     Hit runners[2][Runners::capacity];  // NOLINT(*-member-init): written before it is read
     RunningBest<Runners> running{{runners}, {-HUGE_VALF, -HUGE_VALF}};
-    consumer.run_tiles(begin, end,
-                       {terms_of_side(arguments, per_steps, 0), terms_of_side(arguments, per_steps, 1)},
-                       running);
+    const ProductBound bound(terms_of_side(arguments, per_steps, 0), terms_of_side(arguments, per_steps, 1));
+    consumer.publish_queries();
+    consumer.run_tiles(begin, end, bound, running);
     settle(arguments, work.rows.order, {consumer.own_queries(0), consumer.own_queries(1)}, running,
            first_query);
   });

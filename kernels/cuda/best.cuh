@@ -117,9 +117,11 @@ class BestNeighbors {
   int filled_;
 };
 
-/// Calls `function` with a null pointer to the smallest BestNeighbors that suits k.
+/// Calls `function` with a null pointer to the smallest BestNeighbors that suits k, or to a wide one if there
+/// are too few queries to fill the chip.
 template <class Function>
-void with_best_neighbors(int k, Function function) {
+void with_best_neighbors(Queue queue, int queries, int k, Function function) {
+  if (queries <= 2 * queue.processors) return function(static_cast<BestNeighbors<512, 3>*>(nullptr));
   if (k <= 300) return function(static_cast<BestNeighbors<128, 3>*>(nullptr));
   static_assert(longest_block_result < 256 * 5);
   function(static_cast<BestNeighbors<256, 5>*>(nullptr));
@@ -127,8 +129,8 @@ void with_best_neighbors(int k, Function function) {
 
 /// Whether a slot's k best so far, the last with `kth_key`, are its answer. Thread `is_writer` records it.
 __device__ inline bool conclude(const Batch& batch, const Slots& slots, int slot, double kth_key,
-                                bool is_writer) {
-  const bool is_settled = kth_key < HUGE_VAL && slots.counts[slot] <= slots.capacity &&
+                                bool is_writer, bool is_complete = true) {
+  const bool is_settled = is_complete && kth_key < HUGE_VAL && slots.counts[slot] <= slots.capacity &&
                           is_proven(slots.scales[slot], kth_key, slots.thresholds[slot]);
   if (!is_writer) return is_settled;
   const int query = query_in(batch, slots, slot);

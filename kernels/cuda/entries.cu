@@ -105,7 +105,7 @@ void merge_keys(Queue queue, const Slots& slots, int k, const KeyMatrix& matrix,
     sort_entries(queue, slots, entries);
     return;
   }
-  with_best_neighbors(k, [&]<class Best>(Best*) {
+  with_best_neighbors(queue, slots.count, k, [&]<class Best>(Best*) {
     launch(merge_kernel<Best>, queue, slots.count, Best::threads, 0, k, matrix, entries);
   });
 }

@@ -354,10 +354,13 @@ void with_screen(Precision precision, Epilogue epilogue, Function function) {
   });
 }
 
+/// For the running best, each split adds to a short list.
+inline constexpr int most_for_nearest = 8;
+
 /// The number of splits with which `places` resident blocks finish `query_blocks` sweeps soonest.
 inline int choose_splits(const Sweep& sweep, int query_blocks, int places) {
   constexpr int steps_to_start = 3;
-  constexpr int most_for_nearest = 8;  // each split adds to a short list
+
   const int most = std::min(sweep.runs(), sweep.epilogue == Epilogue::nearest ? most_for_nearest : places);
   int chosen = 1;
   std::int64_t least = INT64_MAX;

@@ -13,6 +13,17 @@ __device__ inline void wait(Barrier& barrier, unsigned parity) {
   }
 }
 
+/// For waits that may be long, so that the thread does not take issue slots from the warps beside it.
+__device__ inline void sleep_until(Barrier& barrier, unsigned parity) {
+  constexpr unsigned nanoseconds = 100'000;
+  while (!::cuda::ptx::mbarrier_try_wait_parity(&barrier, parity, nanoseconds)) {
+  }
+}
+
+__device__ inline void prefetch_bulk(const void* global, unsigned bytes) {
+  asm volatile("cp.async.bulk.prefetch.L2.global [%0], %1;" ::"l"(global), "r"(bytes));
+}
+
 __device__ inline void expect_bytes(Barrier& barrier, unsigned bytes) {
   namespace ptx = ::cuda::ptx;
   ptx::mbarrier_arrive_expect_tx(ptx::sem_release, ptx::scope_cta, ptx::space_shared, &barrier, bytes);

@@ -89,7 +89,7 @@ void raise_thresholds(Queue queue, const Slots& slots, int rank);
 /// The largest k that one block can keep in shared memory.
 inline constexpr int longest_block_result = 1100;
 
-/// For k = 1 and short lists.
+/// For k = 1, when there are many queries or short lists.
 void verify_nearest(Queue queue, const Batch& batch, const Slots& slots, const StoredRows& rows,
                     const std::int32_t* order);
 

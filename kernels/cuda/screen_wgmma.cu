@@ -34,8 +34,12 @@ int wgmma_block_queries(const Codes& rows, std::int64_t queries) {
 void screen_wgmma(Queue queue, const Slots& slots, const PackedRows& rows, Sweep sweep) {
   const wgmma::Tiling tiling = wgmma::choose_tiling(
       rows.codes, slots.codes.block_vectors / wgmma::warpgroup_queries, slots.padded, sweep);
-  sweep.split_into(choose_splits(sweep, tiling.query_blocks, queue.processors));
-  const wgmma::Work work{slots.codes, rows, sweep, tiling};
+  // Queries that pass through for every tile must come from L2, so only a few blocks of them run at a time.
+  constexpr std::int64_t cached_bytes = 16 << 20;
+  const bool shares_queries = !tiling.queries_stay && slots.padded * rows.codes.vector_bytes() > cached_bytes;
+  sweep.split_into(shares_queries ? std::min(sweep.runs(), most_for_nearest)
+                                  : choose_splits(sweep, tiling.query_blocks, queue.processors));
+  const wgmma::Work work{slots.codes, rows, sweep, tiling, shares_queries};
   with_screen(rows.codes.precision, sweep.epilogue, [&]<class Epilogue, class Score>(Epilogue*, Score) {
     const auto start = [&]<int Steps>(std::integral_constant<int, Steps>) {
       launch_chained(wgmma_kernel<Epilogue, Score, Steps>, queue, work.blocks(queue), wgmma::threads,

@@ -50,7 +50,7 @@ class List {
   }
 
   /// Calls `function` with a function from a row to its key, which a warp calls together, a team to a row.
-  /// A query that many teams share is in the L1 cache.
+  /// An idle team passes -1, and reads only what is cached. A query that many teams share is in the L1 cache.
   template <bool QueryIsShared, class Function>
   __device__ void with_keys(Function function) const {
     const StoredRows& rows = arguments_.rows;
@@ -58,13 +58,16 @@ class List {
     const double squares = rows.metric == Metric::cosine ? arguments_.slots.squares[slot_] : 0;
     if (arguments_.reads_lines) {
       using Query = std::conditional_t<QueryIsShared, ByElements<float>, ByLines>;
-      return function([&](int row) {
+      return function([&](int wanted) {
+        const int row = max(wanted, 0);
         if (QueryIsShared && rows.vectors.dimension > 4 * team_run) prefetch_row(row, longest_prefetch);
-        return team_key<4>(rows, row, Query{vector_in<float>(queries, query)},
+        return team_key<4>(rows, row,
+                           Query{vector_in<float>(queries, QueryIsShared || wanted >= 0 ? query : 0)},
                            ByLines{vector_in<float>(rows.vectors, row)}, squares);
       });
     }
-    function([&](int row) {
+    function([&](int wanted) {
+      const int row = max(wanted, 0);
       prefetch_row(row, longest_prefetch);
       return with_elements(nullptr, rows.vectors.type, [&]<class Row>(const Row*) {
         return with_query(queries, query, [&]<class Query>(const Query* values) {
@@ -86,8 +89,10 @@ class List {
 };
 
 /// A team to a query. It verifies the candidates from the highest upper end down, while they can matter.
+/// A query with too many is left for a later pass.
 __global__ __launch_bounds__(team_kernel_threads) void nearest_kernel(
     const __grid_constant__ Arguments arguments) {
+  constexpr int most_rounds = 64;  // each reads the whole list
   follow_previous_kernel();
   const auto own_slot = static_cast<int>(grid_thread() / team_size);
   const int slot = min(own_slot, arguments.slots.count - 1);
@@ -97,6 +102,7 @@ __global__ __launch_bounds__(team_kernel_threads) void nearest_kernel(
                         min(512, static_cast<int>(arguments.batch.queries.dimension * sizeof *values)));
   });
   Neighbor best = no_neighbor();
+  bool is_complete = true;
   list.with_keys<false>([&](auto key_of_row) {
     std::uint64_t taken = UINT64_MAX;  // the last candidate's upper end above its name
     for (int round = 0; __any_sync(whole_warp, round < list.count) != 0; ++round) {
@@ -110,12 +116,17 @@ __global__ __launch_bounds__(team_kernel_threads) void nearest_kernel(
       taken = fold<team_size>(next, Larger());
       const bool matters = taken != 0 && (round == 0 || from_ordered(taken >> 32U) >= list.cut_for(best.key));
       if (__any_sync(whole_warp, matters) == 0) break;
-      const int row = matters ? list.row_of(static_cast<std::int32_t>(taken)) : 0;
+      if (round == most_rounds) {
+        is_complete = !matters;
+        break;
+      }
+      const int row = matters ? list.row_of(static_cast<std::int32_t>(taken)) : -1;
       const Neighbor found = {key_of_row(row), row};
-      if (matters && found < best) best = found;
+      if (row >= 0 && found < best) best = found;
     }
   });
-  if (own_slot != slot || !conclude(arguments.batch, arguments.slots, slot, best.key, team_lane() == 0))
+  if (own_slot != slot ||
+      !conclude(arguments.batch, arguments.slots, slot, best.key, team_lane() == 0, is_complete))
     return;
   for (std::int64_t rank = team_lane(); rank < arguments.batch.results.k; rank += team_size) {
     write_result(arguments.batch.results, arguments.rows.metric, list.query, rank,
@@ -133,6 +144,7 @@ __global__ __launch_bounds__(Best::threads, 1024 / Best::threads) void best_kern
   follow_previous_kernel();
   const auto slot = static_cast<int>(blockIdx.x);
   const auto thread = static_cast<int>(threadIdx.x);
+  constexpr int teams = Best::threads / team_size;
   const int k = arguments.batch.k;
   const List list(arguments, slot);
   const auto verify = [&](Neighbor* neighbors, int count) {
@@ -144,11 +156,10 @@ __global__ __launch_bounds__(Best::threads, 1024 / Best::threads) void best_kern
     }
     __syncthreads();
     list.with_keys<true>([&](auto key_of_row) {
-      constexpr int teams = Best::threads / team_size;
       for (int i = thread / team_size; __any_sync(whole_warp, i < count) != 0; i += teams) {
         if (i + teams < count) list.prefetch_row(max(0, neighbors[i + teams].row), 512);
         const int row = i < count ? neighbors[i].row : -1;
-        const double key = key_of_row(max(row, 0));
+        const double key = key_of_row(row);
         if (row >= 0 && team_lane() == 0) neighbors[i].key = key;
       }
     });
@@ -158,7 +169,9 @@ __global__ __launch_bounds__(Best::threads, 1024 / Best::threads) void best_kern
     const Candidate candidate = list[place];
     return candidate.position < 0 ? nanf("") : candidate.upper;
   };
-  const float pivot = select.largest(leader, list.count, k + 2, k / 32 + 4);
+  // Teams that would be idle may as well take more, which often spares the second round.
+  const float pivot =
+      select.largest(leader, list.count, max(k + 2, teams * 3 / 4), max(k / 32 + 4, teams / 4));
   best.start();
 
   float cut = -HUGE_VALF;
@@ -206,7 +219,7 @@ __global__ __launch_bounds__(team_kernel_threads) void all_kernel(const __grid_c
   if (place < list.count) found.row = list.row_of(list[place].position);
   if (__any_sync(whole_warp, found.row >= 0) != 0) {
     list.with_keys<true>([&](auto key_of_row) {
-      const double key = key_of_row(max(found.row, 0));
+      const double key = key_of_row(found.row);
       if (found.row >= 0) found.key = key;
     });
   }
@@ -223,7 +236,7 @@ void verify_nearest(Queue queue, const Batch& batch, const Slots& slots, const S
 
 void verify_best(Queue queue, const Batch& batch, const Slots& slots, const StoredRows& rows,
                  const std::int32_t* order) {
-  with_best_neighbors(batch.k, [&]<class Best>(Best*) {
+  with_best_neighbors(queue, slots.count, batch.k, [&]<class Best>(Best*) {
     launch_chained(best_kernel<Best>, queue, slots.count, Best::threads, 0,
                    Arguments{batch, slots, rows, order});
   });

@@ -27,6 +27,7 @@ inline constexpr int most_query_stages = 20;
 inline constexpr int most_row_stages = 12;
 inline constexpr int least_row_stages = 4;
 inline constexpr int least_tiles_for_turns = 8;
+inline constexpr std::int64_t head_start_bytes = 128 << 10;
 
 /// A slab of 64 vectors: the unit in which shared memory is dealt to the rings.
 struct Panel {
@@ -103,6 +104,7 @@ struct Work {
   PackedRows rows;
   Sweep sweep;
   Tiling tiling;
+  bool shares_queries = false;  ///< blocks that run together have the same queries, not the same split
 
   [[nodiscard]] int blocks(Queue queue) const {
     return std::min(queue.processors, tiling.query_blocks * sweep.splits);
@@ -130,16 +132,18 @@ struct Cursor {
   }
 };
 
-/// Calls `function(query block, first step, end)` for this block's items. Blocks that run together share a
-/// split, and so find its rows in L2.
+/// Calls `function(query block, first step, end)` for this block's items. Blocks that run together find what
+/// they share in L2.
 template <class Function>
 __device__ void for_each_item(const Work& work, Function function) {
   const int query_blocks = work.tiling.query_blocks;
 #pragma unroll 1
   for (auto item = static_cast<int>(blockIdx.x); item < query_blocks * work.sweep.splits;
        item += static_cast<int>(gridDim.x)) {
-    const int split = item / query_blocks;
-    function(item % query_blocks, work.sweep.split_begin(split), work.sweep.split_begin(split + 1));
+    const int inner = work.shares_queries ? work.sweep.splits : query_blocks;
+    const int split = work.shares_queries ? item % inner : item / inner;
+    function(work.shares_queries ? item / inner : item % inner, work.sweep.split_begin(split),
+             work.sweep.split_begin(split + 1));
   }
 }
 
@@ -158,7 +162,7 @@ __device__ void produce(const Work& work, Shared<Score>& shared) {
       for (int part = 0; part < tiling.stages_per_tile; ++part) {
         if (work.queries.data != nullptr && (step == begin || !tiling.queries_stay)) {
           hopper::Barrier& full = shared.queries.full[query.stage];
-          hopper::wait(shared.queries.empty[query.stage], query.lap ^ 1U);
+          hopper::sleep_until(shared.queries.empty[query.stage], query.lap ^ 1U);
           hopper::expect_bytes(full, query_bytes);
           hopper::bulk_copy(shared.panels + query.stage * tiling.query_panels,
                             work.queries.slab(query_block, part), query_bytes, full);
@@ -166,7 +170,7 @@ __device__ void produce(const Work& work, Shared<Score>& shared) {
         }
         const bool is_last = part == tiling.stages_per_tile - 1;
         hopper::Barrier& full = shared.rows.full[row.stage];
-        hopper::wait(shared.rows.empty[row.stage], row.lap ^ 1U);
+        hopper::sleep_until(shared.rows.empty[row.stage], row.lap ^ 1U);
         hopper::expect_bytes(full, row_bytes + (is_last ? sizeof(TileHeader<Score>) : 0));
         hopper::bulk_copy(row_ring + row.stage * tiling.row_panels, work.rows.codes.slab(step, part),
                           row_bytes, full);
@@ -347,7 +351,14 @@ __device__ void run(const Work& work, Function function) {
   start_barriers(shared.queries, consumer_warps);
   start_barriers(shared.rows, consumer_warps);
   __syncthreads();
-
+  // A few queries wait for memory alone, which can start before their thresholds are known.
+  if (work.tiling.query_blocks == 1 && threadIdx.x == 0) {
+    const int begin = work.sweep.split_begin(static_cast<int>(blockIdx.x));
+    const std::int64_t bytes = (work.sweep.split_begin(static_cast<int>(blockIdx.x) + 1) - begin) *
+                               tile_rows * work.rows.codes.vector_bytes();
+    hopper::prefetch_bulk(work.rows.codes.slab(begin, 0),
+                          static_cast<unsigned>(min(bytes, head_start_bytes)));
+  }
   follow_previous_kernel();
 
   const int warpgroup = uniform(static_cast<int>(threadIdx.x / warpgroup_threads));

@@ -1,4 +1,4 @@
-// k = 1 for enough float32 queries that Hopper takes them in its one fused kernel.
+// k = 1 for enough float32 queries that the GPU takes them in other kernels, such as Hopper's fused one.
 #include <gtest/gtest.h>
 
 #include <cmath>
@@ -44,6 +44,12 @@ TEST_P(ManyQueries, QueriesOfEveryScaleAndAnOutlyingRow) {
     return row % 101 == 0 ? 0 : std::ldexp(random.normal(), static_cast<int>(row % 261) - 140);
   });
   for (const Metric metric : metrics()) EXPECT_TRUE(is_exact(rows, queries, 1, metric)) << to_string(metric);
+}
+
+TEST_P(ManyQueries, LongQueriesPassThroughTheRing) {
+  const Table rows = normal(300, 1300, 5);
+  const Table queries = normal(13'001, 1300, 6);
+  for (const std::int64_t k : {1, 3}) EXPECT_TRUE(is_exact(rows, queries, k)) << k;
 }
 
 TEST_P(ManyQueries, ABadOneIsNamed) {
