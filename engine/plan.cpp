@@ -35,17 +35,18 @@ std::vector<Precision> ladder(const IndexShape& index) {
   return rungs;
 }
 
-/// The GPU's int8 screen takes one bias for a tile, which is close only among many rows.
-bool suits_gpu_int8(const IndexShape& index) {
-  const bool has_screen = index.route == Route::wgmma || index.route == Route::mma;
-  return has_screen && index.rows >= 32'768 && index.dimension > 32;
+/// The GPU's int8 screen takes one bias for a tile, which is close only among many rows, and it leaves a few
+/// times k rows to verify, which only many more rows repay.
+bool suits_gpu_int8(const IndexShape& index, std::int64_t k) {
+const bool has_screen = index.route == Route::wgmma || index.route == Route::mma;
+  return has_screen && index.rows >= std::max<std::int64_t>(32'768, 500 * k) && index.dimension > 32;
 }
 
 bool suits_nearest(const IndexShape& index, std::int64_t queries, std::int64_t k) {
   if (k != 1 || index.route == Route::highway) return k == 1;
   // On a GPU each query sees its rows in a few long runs, so much work needs many queries to fill the chip.
   if (queries < 4096) return index.rows * (index.dimension + 128) <= 1 << 20;
-  return index.rows <= 131'072 && (!suits_gpu_int8(index) || index.precision > Precision::int8);
+  return index.rows <= 131'072 && (!suits_gpu_int8(index, k) || index.precision > Precision::int8);
 }
 
 Precision first_precision(const IndexShape& index, std::int64_t k) {
@@ -58,7 +59,7 @@ Precision first_precision(const IndexShape& index, std::int64_t k) {
   // Without a threshold every row would be verified, which the exhaustive kernel does sooner.
   if (k > 1 && !has_groups_for(k, index.rows) && !can_crowd_groups(k, index.rows)) return Precision::float64;
   if (spacing < 0.002) return Precision::float32;
-  return suits_gpu_int8(index) ? Precision::int8 : Precision::float16;
+  return suits_gpu_int8(index, k) ? Precision::int8 : Precision::float16;
 }
 
 /// The least rank such that a sample of one row in `stride` seldom holds that many of the k - 1 nearest.

@@ -46,6 +46,20 @@ TEST_P(ManyQueries, QueriesOfEveryScaleAndAnOutlyingRow) {
   for (const Metric metric : metrics()) EXPECT_TRUE(is_exact(rows, queries, 1, metric)) << to_string(metric);
 }
 
+TEST_P(ManyQueries, LargeBaseWithSomeRowsCopiedOften) {
+  static const Table rows = [] {
+    Table table = normal(33'000, 36, 7);
+    for (std::int64_t row = 200; row < table.rows(); row += 200) {
+      for (std::int64_t column = 0; column < table.dimension(); ++column) table.set(row, column, table.at(0, column));
+    }
+    return table;
+  }();
+  static const Table queries(9000, 36, [random = Random(8)](std::int64_t row, std::int64_t column) mutable {
+    return random.normal() / 4 + rows.at(row % 50, column);
+  });
+  for (const Metric metric : metrics()) EXPECT_TRUE(is_exact(rows, queries, 1, metric)) << to_string(metric);
+}
+
 TEST_P(ManyQueries, LongQueriesPassThroughTheRing) {
   const Table rows = normal(300, 1300, 5);
   const Table queries = normal(13'001, 1300, 6);
