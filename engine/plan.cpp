@@ -38,7 +38,7 @@ std::vector<Precision> ladder(const IndexShape& index) {
 /// The GPU's int8 screen takes one bias for a tile, which is close only among many rows, and it leaves a few
 /// times k rows to verify, which only many more rows repay.
 bool suits_gpu_int8(const IndexShape& index, std::int64_t k) {
-const bool has_screen = index.route == Route::wgmma || index.route == Route::mma;
+  const bool has_screen = index.route == Route::wgmma || index.route == Route::mma;
   return has_screen && index.rows >= std::max<std::int64_t>(32'768, 500 * k) && index.dimension > 32;
 }
 
@@ -112,14 +112,13 @@ Pass top_k_pass(const IndexShape& index, Precision precision, std::int64_t k, bo
   if (has_groups_for(rank, index.rows / stride)) {
     pass.sample = {stride, rank, std::min(groups, std::max<std::int64_t>(128, 8 * rank)), rank == k};
     const std::int64_t expected = rank * stride;
-    const std::int64_t room =
-        precision == Precision::int8 ? 4 * expected + 3072 : 2 * expected + 32 * stride + 256;
+    const std::int64_t room = 4 * expected + (precision == Precision::int8 ? 3072 : 32 * stride + 256);
     pass.capacity = std::min(index.rows, guess ? room : room + 4096);
   } else if (guess && can_crowd_groups(k, index.rows)) {
     // The share of the groups that hold any of the 1.3 k nearest rows.
     const double share = -std::expm1(-1.3 * static_cast<double>(k) / static_cast<double>(groups));
     pass.sample = {1, std::llround(share * static_cast<double>(groups)), groups, false};
-    pass.capacity = std::min(index.rows, 3 * k + 3072);
+    pass.capacity = std::min(index.rows, 4 * k + 3072);
   }
   return pass;
 }

@@ -113,10 +113,11 @@ class GpuSearcher final : public Searcher {
     if (is_fused_) return;
     const gpu::Slots& slots = slice_.slots;
     const std::int32_t* order = packed_ == nullptr ? nullptr : packed_->order;
-    const bool many_want_one = batch_.k == 1 && batch_.open == nullptr && slots.count >= 8192 && pass_.sample.stride > 1;
+    const bool many_want_one =
+        batch_.k == 1 && batch_.open == nullptr && slots.count >= 8192 && pass_.sample.stride > 1;
     if (pass_.method == Method::nearest || many_want_one) {
       gpu::verify_nearest(queue_, batch_, slots, rows_.stored(), order);
-    } else if (batch_.k <= gpu::longest_block_result) {
+    } else if (slice_.entries.width == 0) {
       gpu::verify_best(queue_, batch_, slots, rows_.stored(), order);
     } else {
       gpu::verify_all(queue_, batch_, slots, rows_.stored(), order, slice_.entries);

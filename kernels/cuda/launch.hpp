@@ -97,7 +97,7 @@ void verify_nearest(Queue queue, const Batch& batch, const Slots& slots, const S
 void verify_best(Queue queue, const Batch& batch, const Slots& slots, const StoredRows& rows,
                  const std::int32_t* order);
 
-/// For larger k: an entry for every place of every list.
+/// For any k, spread over the whole chip: an entry for every place of every list.
 void verify_all(Queue queue, const Batch& batch, const Slots& slots, const StoredRows& rows,
                 const std::int32_t* order, const Entries& entries);
 
