@@ -3,12 +3,9 @@
 //
 // The tile shape, roles and barriers are those of wgmma_pipeline.cuh, with one split and no ring of queries.
 // For each item a consumer warp rounds its 16 queries into shared memory, keeps their running best over all
-// the tiles, and verifies the row that is left, two lanes to a query. The few queries with more than one are
-// listed for a second, small kernel, so that no warp holds up its warpgroup. The true nearest row is among
-// those left because both ends of a product's interval are proven. A query out of the ordinary stays open.
+// the tiles, and verifies the few rows left, two lanes to a query. The true nearest row is among those
+// because both ends of a product's interval are proven. A query that is out of the ordinary is left open.
 #include <cuda_fp16.h>
-
-#include <cub/warp/warp_reduce.cuh>
 
 #include "kernels/cuda/keys.cuh"
 #include "kernels/cuda/wgmma_pipeline.cuh"
@@ -34,29 +31,19 @@ QueryTerms unit_terms(const Frame& frame) {
 
 struct Arguments {
   Batch batch;
-  Slots slots;
+  int first;
+  int count;
   StoredRows rows;
   DeviceFrame frame;
-  const std::int32_t* order;
   QueryTerms terms;
 
   /// A warp that would run past the end takes the last queries again, and writes the same results.
-  __device__ int first_query(int warp_slot) const { return slots.first + min(warp_slot, slots.count - warp_queries); }
-
-  __device__ Candidate* list(int query) const { return slots.candidates + std::int64_t{query - slots.first} * slots.capacity; }
+  __device__ int first_query(int warp_slot) const { return first + min(warp_slot, count - warp_queries); }
 
   __device__ const float* query(int number) const { return vector_in<float>(batch.queries, number); }
 };
 
 #ifdef __CUDA_ARCH_FEAT_SM90_ALL
-
-/// Passes by the L1 cache, of which shared memory leaves little.
-__device__ float4 load_once(const float* values) {
-  float4 four;
-  asm("ld.global.nc.L1::no_allocate.v4.f32 {%0, %1, %2, %3}, [%4];"
-      : "=f"(four.x), "=f"(four.y), "=f"(four.z), "=f"(four.w) : "l"(values));
-  return four;
-}
 
 /// Writes the warp's queries as float16 codes. Lanes 2i and 2i + 1 get the inverse of query i's step, or NaN
 /// if float32 cannot measure it.
@@ -69,8 +56,10 @@ __device__ float round_queries(const Arguments& arguments, const Consumer& consu
   float4 values[warp_queries];
   const float* source = arguments.query(first_query) + min(column, frame.dimension - 4);
 #pragma unroll
-  for (int i = 0; i < warp_queries; ++i, source += arguments.batch.queries.row_stride) values[i] = load_once(source);
-float centre[4];  // exact, as it is for all rows but float64 ones
+  for (int i = 0; i < warp_queries; ++i, source += arguments.batch.queries.row_stride) {
+    values[i] = __ldg(reinterpret_cast<const float4*>(source));
+  }
+  float centre[4];  // exact, as it is for all rows but float64 ones
 #pragma unroll
   for (int i = 0; i < 4; ++i)
     centre[i] = is_centred ? static_cast<float>(arguments.frame.centre[column + i]) : 0;
@@ -78,7 +67,8 @@ float centre[4];  // exact, as it is for all rows but float64 ones
 #pragma unroll
   for (int i = 0; i < warp_queries; ++i) {
     float4& four = values[i];
-    four = {fmaf(four.x, presence, -centre[0]), fmaf(four.y, presence, -centre[1]), fmaf(four.z, presence, -centre[2]), fmaf(four.w, presence, -centre[3])};
+    four = {fmaf(four.x, presence, -centre[0]), fmaf(four.y, presence, -centre[1]),
+            fmaf(four.z, presence, -centre[2]), fmaf(four.w, presence, -centre[3])};
     sums[i] = four.x * four.x + four.y * four.y + four.z * four.z + four.w * four.w;
   }
   const float measured = total_across<warp_size>(sums);
@@ -125,6 +115,14 @@ struct Runners {
 /// Lanes 2p and 2p + 1 are *pair* p. The pairs of a quad take its two sides.
 __device__ int query_of_pair(int first_query, int pair) { return first_query + pair / 2 + pair % 2 * 8; }
 
+/// Exactly `value`, without the conversion unit, which the queries keep busy. The fields of a float, moved to
+/// a double's places, leave its exponent 896 too low, for subnormal values too.
+__device__ double widen_by_shifting(float value) {
+  std::int64_t fields = 0;
+  asm("mul.wide.s32 %0, %1, 0x20000000;" : "=l"(fields) : "r"(__float_as_int(value)));
+  return std::bit_cast<double>(fields & ~(std::int64_t{7} << 60U)) * 0x1p896;
+}
+
 struct Sums {
   double with_row;
   double with_itself;  ///< for products alone
@@ -141,41 +139,49 @@ __device__ Sums pair_sums(const Arguments& arguments, std::byte* const (&buffers
   const auto line_place = [&](int which, int pair, int chunk) {
     return reinterpret_cast<float4*>(buffers[which] + pair * slab_bytes) + (chunk ^ pair % 4 * 2);
   };
-  int rows[turns];
+  const int team = warp_lane() / team_size;
+  const auto* queries =
+      reinterpret_cast<const float4*>(arguments.query(query_of_pair(first_query, team))) + team_lane();
+  const std::int64_t query_step = 2 * arguments.batch.queries.row_stride / 4;  // from one turn to the next
+  const float4* rows[turns];
 #pragma unroll
-  for (int turn = 0; turn < turns; ++turn)
-    rows[turn] = __shfl_sync(whole_warp, row, 8 * turn + warp_lane() / team_size * 2);
+  for (int turn = 0; turn < turns; ++turn) {
+    const int own_row = __shfl_sync(whole_warp, row, 2 * (4 * turn + team));
+    rows[turn] = reinterpret_cast<const float4*>(vector_in<float>(stored.vectors, own_row)) + team_lane();
+  }
   float4 loaded[turns][2];
   const auto load = [&](int first) {
-    const int column = min(first + 4 * team_lane(), dimension - 4);
+    const bool is_inside = first + 4 * team_lane() < dimension;
 #pragma unroll
-    for (int turn = 0; turn < turns; ++turn) {
-      const int query = query_of_pair(first_query, 4 * turn + warp_lane() / team_size);
-      loaded[turn][0] = load_once(arguments.query(query) + column);
-      loaded[turn][1] =
-          load_once(vector_in<float>(stored.vectors, rows[turn]) + column);
+    for (auto& [query, values] : loaded) query = values = {};
+#pragma unroll
+    for (int turn = 0; turn < turns && is_inside; ++turn) {
+      loaded[turn][0] = __ldcs(queries + turn * query_step + first / 4);  // its last use
+      loaded[turn][1] = __ldg(rows[turn] + first / 4);
     }
   };
 
   double sums[4] = {};
   double squares[4] = {};
   load(0);
-#pragma unroll 1
-  for (int first = 0; first < dimension; first += team_run) {
+#pragma unroll
+  for (int first = 0; first < widest; first += team_run) {
+    if (first >= dimension) break;
     __syncwarp();
 #pragma unroll
     for (int i = 0; i < 2 * turns; ++i)
-      *line_place(i % 2, i / 2 * 4 + warp_lane() / team_size, team_lane()) = loaded[i / 2][i % 2];
+      *line_place(i % 2, i / 2 * 4 + team, team_lane()) = loaded[i / 2][i % 2];
     __syncwarp();
-    if (first + team_run < dimension) load(first + team_run);
+    if (first + team_run < widest) load(first + team_run);
 #pragma unroll
     for (int step = 0; step < team_run / partial_sums; ++step) {
       const int chunk = 2 * step + warp_lane() % 2;
-      if (first + 4 * chunk >= dimension) break;
+
       const float4 query = *line_place(0, warp_lane() / 2, chunk);
       const float4 values = *line_place(1, warp_lane() / 2, chunk);
       const double lefts[4] = {query.x, query.y, query.z, query.w};
-      const double rights[4] = {values.x, values.y, values.z, values.w};
+      const double rights[4] = {widen_by_shifting(values.x), widen_by_shifting(values.y),
+                                widen_by_shifting(values.z), widen_by_shifting(values.w)};
 #pragma unroll
       for (int part = 0; part < 4; ++part) {
         sums[part] = std::conditional_t<IsProduct, AddProduct, AddSquaredDifference>()(
@@ -203,7 +209,7 @@ __device__ std::int32_t take_name(RunningBest<Runners>& running, int side) {
   return name;
 }
 
-__device__ void settle(const Arguments& arguments, std::byte* const (&buffers)[2],
+__device__ void settle(const Arguments& arguments, const std::int32_t* order, std::byte* const (&buffers)[2],
                        RunningBest<Runners>& running, int first_query) {
 #pragma unroll
   for (int side = 0; side < 2; ++side) {
@@ -213,38 +219,44 @@ __device__ void settle(const Arguments& arguments, std::byte* const (&buffers)[2
     running.hits[side].members = 0;
   }
   const StoredRows& stored = arguments.rows;
-  const int query = query_of_pair(first_query, warp_lane() / 2);
-  const bool is_writer = warp_lane() % 2 == 0;
-  const auto take = [&] {
+  const auto take_row = [&] {
     const std::int32_t names[2] = {take_name(running, 0), take_name(running, 1)};
-    return quad_lane() < 2 ? names[0] : names[1];
+    const std::int32_t name = quad_lane() < 2 ? names[0] : names[1];
+    return name < 0 ? -1 : order[position_of(name)];
   };
-  const std::int32_t first_name = take();
-  const int row = first_name < 0 ? 0 : arguments.order[position_of(first_name)];
-  int count = first_name < 0 ? 0 : 1;
-  for (std::int32_t name = take(); __any_sync(whole_warp, name >= 0) != 0; name = take()) {
-    if (name < 0) continue;
-    if (is_writer && count < arguments.slots.capacity) arguments.list(query)[count].position = name;
-    ++count;
+  int row = take_row();
+  const Sums sums = is_euclidean(stored.metric)
+                        ? pair_sums<false>(arguments, buffers, first_query, max(row, 0))
+                        : pair_sums<true>(arguments, buffers, first_query, max(row, 0));
+  const double row_squares = stored.metric == Metric::cosine ? stored.squares[max(row, 0)] : 0;
+  Neighbor best = row < 0
+                      ? no_neighbor()
+                      : Neighbor{key_of(stored.metric, sums.with_row, sums.with_itself, row_squares), row};
+
+  // Few queries have more rows. A team takes them one at a time, or repeats another team's.
+  for (row = take_row(); __any_sync(whole_warp, row >= 0) != 0; row = take_row()) {
+    for (unsigned holders = 0; (holders = __ballot_sync(whole_warp, row >= 0)) != 0;) {
+      const unsigned in_team = holders & 0xffU << (warp_lane() & 24U);
+      const int holder = __ffs(static_cast<int>(in_team != 0 ? in_team : holders)) - 1;
+      const int held = __shfl_sync(whole_warp, row, holder);
+      const Neighbor found = {
+          team_key<4>(stored, held, ByLines{arguments.query(query_of_pair(first_query, holder / 2))},
+                      ByLines{vector_in<float>(stored.vectors, held)},
+                      __shfl_sync(whole_warp, sums.with_itself, holder)),
+          held};
+      if (warp_lane() / 2 != holder / 2) continue;
+      if (found < best) best = found;
+      row = -1;
+    }
   }
 
-  const Sums sums = is_euclidean(stored.metric) ? pair_sums<false>(arguments, buffers, first_query, row)
-                                                : pair_sums<true>(arguments, buffers, first_query, row);
-  if (!is_writer) return;
+  if (warp_lane() % 2 != 0) return;
   const Batch& batch = arguments.batch;
-  if (count == 1) {
-    const double row_squares = stored.metric == Metric::cosine ? stored.squares[row] : 0;
-    write_result(batch.results, stored.metric, query, 0, {key_of(stored.metric, sums.with_row, sums.with_itself, row_squares), row});
-    batch.statuses[query] = Status::settled;
-  } else if (count > 1 && count <= arguments.slots.capacity) {
-    arguments.list(query)[0].position = first_name;
-    arguments.slots.counts[query - arguments.slots.first] = count;
-    batch.statuses[query] = Status::doubtful;
-  } else {
-    batch.statuses[query] = Status::open;
-    batch.bars[query] = HUGE_VAL;
-    batch.signals->any_open = 1;
-  }
+  const int query = query_of_pair(first_query, warp_lane() / 2);
+  batch.statuses[query] = best.row >= 0 ? Status::settled : Status::open;
+  if (best.row >= 0) return write_result(batch.results, stored.metric, query, 0, best);
+  batch.bars[query] = HUGE_VAL;
+  batch.signals->any_open = 1;
 }
 
 #endif
@@ -257,60 +269,22 @@ __global__ __launch_bounds__(wgmma::threads,
   wgmma::run<float, Steps>(work, [&](auto& consumer, int query_block, int begin, int end) {
     const int first_query = arguments.first_query(consumer.warp_slot(query_block));
     const float per_steps = round_queries(arguments, consumer, first_query);
-    const int later = arguments.first_query(consumer.warp_slot(query_block + static_cast<int>(gridDim.x)));
-    prefetch<2>(arguments.query(later + warp_lane() / 2),
-                arguments.frame.frame.dimension * static_cast<int>(sizeof(float)));
 
     Hit runners[2][Runners::capacity];  // NOLINT(*-member-init): written before it is read
     RunningBest<Runners> running{{runners}, {-HUGE_VALF, -HUGE_VALF}};
     const ProductBound bound(terms_of_side(arguments, per_steps, 0), terms_of_side(arguments, per_steps, 1));
     consumer.publish_queries();
     consumer.run_tiles(begin, end, bound, running);
-    settle(arguments, {consumer.own_queries(0), consumer.own_queries(1)}, running,
+    // Any sooner, and the next queries would push these out of L2 before they are read again.
+    const int later = arguments.first_query(consumer.warp_slot(query_block + static_cast<int>(gridDim.x)));
+    prefetch<2>(arguments.query(later + warp_lane() / 2),
+                arguments.frame.frame.dimension * static_cast<int>(sizeof(float)));
+    settle(arguments, work.rows.order, {consumer.own_queries(0), consumer.own_queries(1)}, running,
            first_query);
   });
 #else
   __trap();
 #endif
-}
-
-constexpr int doubtful_threads = 128;
-
-__device__ Neighbor nearer(Neighbor left, Neighbor right) { return right < left ? right : left; }
-
-/// A warp looks at 32 queries, and verifies the lists of the doubtful ones, a team to each row.
-__global__ __launch_bounds__(doubtful_threads) void doubtful_kernel(const __grid_constant__ Arguments arguments) {
-  follow_previous_kernel();
-  const StoredRows& stored = arguments.rows;
-  const Batch& batch = arguments.batch;
-  const auto slot = static_cast<int>(grid_thread());
-  const int own_query = arguments.slots.first + slot;
-  const bool is_doubtful = slot < arguments.slots.count && batch.statuses[own_query] == Status::doubtful;
-  const int own_count = is_doubtful ? arguments.slots.counts[slot] : 0;
-  const auto dimension = static_cast<int>(stored.vectors.dimension);
-  if (is_doubtful) {
-    prefetch<1>(arguments.query(own_query), dimension * static_cast<int>(sizeof(float)));
-    prefetch<1>(arguments.list(own_query), 1);
-  }
-  for (unsigned holders = __ballot_sync(whole_warp, is_doubtful); holders != 0; holders &= holders - 1) {
-    const int holder = __ffs(static_cast<int>(holders)) - 1;
-    const int query = own_query - warp_lane() + holder;
-    const int count = __shfl_sync(whole_warp, own_count, holder);
-    const ByLines values{arguments.query(query)};
-    const double squares = stored.metric == Metric::cosine ? sum_of_readers<4>(AddProduct(), values, values, dimension) : 0;
-    Neighbor best = no_neighbor();
-    for (int first = 0; first < count; first += warp_size / team_size) {
-      const int place = min(first + warp_lane() / team_size, count - 1);
-      const int row = arguments.order[position_of(arguments.list(query)[place].position)];
-      best = nearer(best, {team_key<4>(stored, row, values, ByLines{vector_in<float>(stored.vectors, row)}, squares), row});
-    }
-    using Reduce = cub::WarpReduce<Neighbor>;
-    Reduce::TempStorage shuffles_need_none;
-    best = Reduce(shuffles_need_none).Reduce(best, [](Neighbor left, Neighbor right) { return nearer(left, right); });
-    if (warp_lane() != 0) continue;
-    write_result(batch.results, stored.metric, query, 0, best);
-    batch.statuses[query] = Status::settled;
-  }
 }
 
 }  // namespace
@@ -333,11 +307,10 @@ void assign_wgmma(Queue queue, const Batch& batch, const Slots& slots, const Sto
       .rows = packed,
       .sweep = sweep,
       .tiling = wgmma::choose_tiling(packed.codes, wgmma::most_consumers, slots.count, sweep)};
-  const Arguments arguments{batch, slots, rows, frame, packed.order, unit_terms(frame.frame)};
   wgmma::with_short_steps(work.tiling, [&]<int Steps>(std::integral_constant<int, Steps>) {
-    launch(assign_kernel<Steps>, queue, work.blocks(queue), wgmma::threads, sizeof(wgmma::Shared<float>), work, arguments);
+    launch(assign_kernel<Steps>, queue, work.blocks(queue), wgmma::threads, sizeof(wgmma::Shared<float>),
+           work, Arguments{batch, slots.first, slots.count, rows, frame, unit_terms(frame.frame)});
   });
-  launch_chained(doubtful_kernel, queue, blocks_for(slots.count, doubtful_threads), doubtful_threads, 0, arguments);
 }
 
 }  // namespace nearcode::kernels::cuda

@@ -75,7 +75,7 @@ void screen_direct(Queue queue, const Batch& batch, const Slots& slots, const St
 bool suits_assign_wgmma(Queue queue, const Batch& batch, std::int64_t count, const StoredRows& rows,
                         const Frame& frame);
 
-/// Of the slots' arrays it uses the lists alone.
+/// It uses none of the slots' arrays.
 void assign_wgmma(Queue queue, const Batch& batch, const Slots& slots, const StoredRows& rows,
                   const DeviceFrame& frame, const PackedRows& packed);
 

@@ -101,8 +101,7 @@ struct DeviceFrame {
   const double* centre = nullptr;  ///< followed by zeros up to a multiple of 128
 };
 
-/// `doubtful` lasts only from one kernel of `assign_wgmma` to the next.
-enum class Status : std::uint8_t { open, settled, bad, doubtful };
+enum class Status : std::uint8_t { open, settled, bad };
 
 /// In host memory that kernels can write, so that a search that needs no retry ends with one wait and no
 /// copy.
