@@ -6,9 +6,12 @@ if(NOT NEARCODE_CUDA)
 endif()
 
 # Machine code for sm_80 (which runs on all of 8.x) and sm_90a; PTX for Turing, and for cards after Hopper.
-set(NEARCODE_CUDA_CODE
-    "arch=compute_75,code=compute_75;arch=compute_80,code=compute_80;arch=compute_80,code=sm_80;arch=compute_90a,code=sm_90a"
-    CACHE STRING "The -gencode values that the kernels are compiled with")
+option(NEARCODE_HOPPER_ONLY "Compile the kernels for sm_90a alone, which is quicker while developing" OFF)
+set(code_flags -gencode=arch=compute_90a,code=sm_90a)
+if(NOT NEARCODE_HOPPER_ONLY)
+  list(APPEND code_flags -gencode=arch=compute_80,code=sm_80 -gencode=arch=compute_80,code=compute_80
+                         -gencode=arch=compute_75,code=compute_75)
+endif()
 set(CMAKE_CUDA_RUNTIME_LIBRARY None)
 enable_language(CUDA)
 find_package(CUDAToolkit 13 REQUIRED)
@@ -18,10 +21,12 @@ if(CMAKE_VERSION VERSION_LESS 3.25.2)  # Debian 12's does not know that nvcc has
   list(APPEND CMAKE_CUDA_COMPILE_FEATURES cuda_std_20)
 endif()
 
-list(TRANSFORM NEARCODE_CUDA_CODE PREPEND "-gencode=" OUTPUT_VARIABLE code_flags)
 target_compile_options(nearcode_settings INTERFACE
   "$<$<COMPILE_LANGUAGE:CUDA>:${code_flags};--expt-relaxed-constexpr;--compress-mode=size>"
-  "$<$<COMPILE_LANGUAGE:CUDA>:-Xcompiler=-Wall,-fvisibility=hidden,-ffp-contract=off;-Xptxas=-warn-spills>")
+  "$<$<COMPILE_LANGUAGE:CUDA>:-Xcompiler=-Wall,-fvisibility=hidden,-ffp-contract=off>")
+# The Hopper kernels have just the registers that they need.
+set_source_files_properties(kernels/cuda/assign_wgmma.cu kernels/cuda/screen_wgmma.cu
+  PROPERTIES COMPILE_OPTIONS -Xptxas=-warn-spills)
 
 set_target_properties(nearcode_objects PROPERTIES CUDA_ARCHITECTURES OFF)
 target_sources(nearcode_objects PRIVATE

@@ -24,7 +24,8 @@ DeviceInfo choose_device(const Context& context, std::int64_t rows, std::int64_t
   if (memory.is_cuda()) return engine::cuda::describe_device(memory.ordinal);
   if (options.route != Route::automatic) return engine::cuda::describe_device(0);
   const int threads = context.resources().threads.threads();
-  if (engine::gpu_is_sooner(rows, dimension, options.expected_queries, threads, engine::cuda::is_started())) {
+  if (engine::gpu_is_sooner(rows, dimension, options.expected_queries, threads,
+                            engine::cuda::is_started(0))) {
     try {
       return engine::cuda::describe_device(0);
     } catch (const DeviceError&) {

@@ -8,7 +8,7 @@ namespace {
 
 }  // namespace
 
-bool is_started() { return false; }
+bool is_started(int /*ordinal*/) { return false; }
 int device_count() { refuse(); }
 DeviceInfo describe_device(int /*ordinal*/) { refuse(); }
 MemoryPool& pinned_pool(const Context& /*context*/, int /*ordinal*/) { refuse(); }

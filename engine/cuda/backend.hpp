@@ -7,8 +7,8 @@
 
 namespace nearcode::engine::cuda {
 
-/// Whether this process has paid for starting CUDA. Asking does not start it.
-bool is_started();
+/// Whether this process has paid for starting CUDA on a GPU. Asking does not start it.
+bool is_started(int ordinal);
 
 /// Throws DeviceError, with the reason, if there is no usable GPU.
 int device_count();

@@ -84,7 +84,7 @@ GpuRows::GpuRows(const Context& context, int ordinal, const Vectors& rows, const
       tiles_(static_cast<int>(divide_up<std::int64_t>(rows.rows, gpu::tile_rows))) {
   Gpu& gpu = Gpu::of(context, ordinal);
   const gpu::Queue queue{context.stream(), gpu.processors};
-  if (rows.device.is_cuda() && rows.rows > 0) check_on_device("base", rows.data);
+  if (rows.device.is_cuda() && rows.rows > 0) check_on_device("base", rows.data, rows.device);
   const auto [values, squares, centre] = allocate(rows, borrow);
 
   Transfer transfer(context, gpu, queue.stream);

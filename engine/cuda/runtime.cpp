@@ -78,7 +78,7 @@ Event make_event() {
 
 }  // namespace
 
-bool is_started() {
+bool is_started(int ordinal) {
   void* driver = dlopen("libcuda.so.1", RTLD_LAZY | RTLD_NOLOAD);
   if (driver == nullptr) return false;
   // It fails, without starting anything, until the driver has been initialised.
@@ -86,7 +86,7 @@ bool is_started() {
       reinterpret_cast<int (*)(int, unsigned*, int*)>(dlsym(driver, "cuDevicePrimaryCtxGetState"));
   unsigned flags = 0;
   int is_active = 0;
-  const bool started = state != nullptr && state(0, &flags, &is_active) == 0 && is_active != 0;
+  const bool started = state != nullptr && state(ordinal, &flags, &is_active) == 0 && is_active != 0;
   dlclose(driver);
   return started;
 }
@@ -134,7 +134,8 @@ DeviceScope::DeviceScope(int ordinal) : ordinal_(ordinal) {
 }
 
 DeviceScope::~DeviceScope() {
-  if (previous_ != ordinal_) cudaSetDevice(previous_);
+  // A thread that never used CUDA reports GPU 0, and selecting that would start a context there.
+  if (previous_ != ordinal_ && is_started(previous_)) cudaSetDevice(previous_);
 }
 
 Station::Station() : stream_(make_stream()) {

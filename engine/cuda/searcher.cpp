@@ -51,9 +51,11 @@ class GpuSearcher final : public Searcher {
 
   void start_batch(const Vectors& queries, const Results& results) override {
     guard_.mark_busy();
-    if (queries.device.is_cuda()) check_on_device("queries", queries.data);
-    if (results.device.is_cuda())
-      check_on_device("ids", results.ids), check_on_device("distances", results.distances);
+    if (queries.device.is_cuda()) check_on_device("queries", queries.data, queries.device);
+    if (results.device.is_cuda()) {
+      check_on_device("ids", results.ids, results.device);
+      check_on_device("distances", results.distances, results.device);
+    }
     const BatchScratch& scratch = batch_scratch_;
     destination_ = results;
     batch_ = {.queries = queries,

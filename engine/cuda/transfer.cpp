@@ -12,17 +12,17 @@ namespace {
 
 constexpr std::size_t piece_bytes = 16U << 20U;
 
-cudaMemoryType memory_type(const void* data) {
+cudaPointerAttributes look_up(const void* data) {
   cudaPointerAttributes attributes{};
   gpu::check(cudaPointerGetAttributes(&attributes, data), "to look up a pointer");
-  return attributes.type;
+  return attributes;
 }
 
 /// Both ends of dense vectors are asked about, since an index may have locked only a part of the same array.
 bool is_page_locked(const Vectors& dense) {
   const auto* first = static_cast<const std::byte*>(dense.data);
-  return memory_type(first) != cudaMemoryTypeUnregistered &&
-         memory_type(first + dense_bytes(dense) - 1) != cudaMemoryTypeUnregistered;
+  return look_up(first).type != cudaMemoryTypeUnregistered &&
+         look_up(first + dense_bytes(dense) - 1).type != cudaMemoryTypeUnregistered;
 }
 
 void queue_copy(void* to, const void* from, std::size_t bytes, cudaStream_t stream) {
@@ -40,9 +40,12 @@ std::size_t distance_bytes(const Results& results) {
 
 }  // namespace
 
-void check_on_device(const char* what, const void* data) {
-  if (memory_type(data) == cudaMemoryTypeUnregistered) {
-    throw InvalidInput(fmt::format("the view of the {} says cuda, but it points to host memory", what));
+void check_on_device(const char* what, const void* data, Device device) {
+  const cudaPointerAttributes attributes = look_up(data);
+  const bool is_pageable = attributes.type == cudaMemoryTypeUnregistered;
+  if (is_pageable || (attributes.type == cudaMemoryTypeDevice && attributes.device != device.ordinal)) {
+    throw InvalidInput(fmt::format("the view of the {} says {}, but it points to {}", what, to_string(device),
+                                   is_pageable ? "host memory" : to_string(Device::cuda(attributes.device))));
   }
 }
 
@@ -99,7 +102,7 @@ void download(const Context& context, const Vectors& from, void* dense_host_rows
   if (from.rows == 0) return;
   Gpu& gpu = Gpu::of(context, from.device.ordinal);
   const DeviceScope scope(from.device.ordinal);
-  check_on_device("vectors", from.data);
+  check_on_device("vectors", from.data, from.device);
   Transfer(context, gpu, context.stream()).to_host(from, dense_host_rows);
 }
 

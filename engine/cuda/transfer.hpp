@@ -6,8 +6,8 @@
 
 namespace nearcode::engine::cuda {
 
-/// Throws InvalidInput if a view that claims to be on a GPU points to ordinary host memory.
-void check_on_device(const char* what, const void* data);
+/// Throws InvalidInput if a view that claims to be on a GPU points to ordinary host memory or to another GPU.
+void check_on_device(const char* what, const void* data, Device device);
 
 /// Copies on one stream, with the GPU current. The pinned block is in use until that stream has been waited
 /// for.

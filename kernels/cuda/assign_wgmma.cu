@@ -222,9 +222,13 @@ __device__ void settle(const Arguments& arguments, const std::int32_t* order, st
   const auto take_row = [&] {
     const std::int32_t names[2] = {take_name(running, 0), take_name(running, 1)};
     const std::int32_t name = quad_lane() < 2 ? names[0] : names[1];
-    return name < 0 ? -1 : order[position_of(name)];
+    std::int32_t row = -1;
+    if (name >= 0)
+      asm("ld.global.nc.L1::evict_last.s32 %0, [%1];" : "=r"(row) : "l"(order + position_of(name)));
+    return row;
   };
-  int row = take_row();
+  const int row = take_row();
+  int other = take_row();  // early, to be looked up meanwhile
   const Sums sums = is_euclidean(stored.metric)
                         ? pair_sums<false>(arguments, buffers, first_query, max(row, 0))
                         : pair_sums<true>(arguments, buffers, first_query, max(row, 0));
@@ -234,11 +238,11 @@ __device__ void settle(const Arguments& arguments, const std::int32_t* order, st
                       : Neighbor{key_of(stored.metric, sums.with_row, sums.with_itself, row_squares), row};
 
   // Few queries have more rows. A team takes them one at a time, or repeats another team's.
-  for (row = take_row(); __any_sync(whole_warp, row >= 0) != 0; row = take_row()) {
-    for (unsigned holders = 0; (holders = __ballot_sync(whole_warp, row >= 0)) != 0;) {
+  for (; __any_sync(whole_warp, other >= 0) != 0; other = take_row()) {
+    for (unsigned holders = 0; (holders = __ballot_sync(whole_warp, other >= 0)) != 0;) {
       const unsigned in_team = holders & 0xffU << (warp_lane() & 24U);
       const int holder = __ffs(static_cast<int>(in_team != 0 ? in_team : holders)) - 1;
-      const int held = __shfl_sync(whole_warp, row, holder);
+      const int held = __shfl_sync(whole_warp, other, holder);
       const Neighbor found = {
           team_key<4>(stored, held, ByLines{arguments.query(query_of_pair(first_query, holder / 2))},
                       ByLines{vector_in<float>(stored.vectors, held)},
@@ -246,7 +250,7 @@ __device__ void settle(const Arguments& arguments, const std::int32_t* order, st
           held};
       if (warp_lane() / 2 != holder / 2) continue;
       if (found < best) best = found;
-      row = -1;
+      other = -1;
     }
   }
 

@@ -140,10 +140,14 @@ __device__ void for_each_item(const Work& work, Function function) {
 #pragma unroll 1
   for (auto item = static_cast<int>(blockIdx.x); item < query_blocks * work.sweep.splits;
        item += static_cast<int>(gridDim.x)) {
-    const int inner = work.shares_queries ? work.sweep.splits : query_blocks;
-    const int split = work.shares_queries ? item % inner : item / inner;
-    function(work.shares_queries ? item / inner : item % inner, work.sweep.split_begin(split),
-             work.sweep.split_begin(split + 1));
+    int query_block = item;
+    int split = 0;
+    if (work.sweep.splits > 1) {
+      const int inner = work.shares_queries ? work.sweep.splits : query_blocks;
+      query_block = work.shares_queries ? item / inner : item % inner;
+      split = work.shares_queries ? item % inner : item / inner;
+    }
+    function(query_block, work.sweep.split_begin(split), work.sweep.split_begin(split + 1));
   }
 }
 
