@@ -4,10 +4,11 @@
 
 namespace nearcode::engine::cuda {
 
-HomeChooser::HomeChooser(const MemoryPool& gpu_memory) {
+HomeChooser::HomeChooser(const MemoryPool& gpu_memory, Searches searches) {
   const MemoryPool::Usage usage = gpu_memory.usage();
   const std::size_t for_searches = std::clamp<std::size_t>(usage.budget / 8, 4U << 20U, 512U << 20U);
-  room_ = usage.budget - std::min(usage.budget, usage.kept + std::max(usage.lent, for_searches));
+  const std::size_t lent = searches == Searches::are_awaited ? 0 : usage.lent;
+  room_ = usage.budget - std::min(usage.budget, usage.kept + std::max(lent, for_searches));
 }
 
 Home HomeChooser::choose(std::size_t bytes) {

@@ -8,10 +8,13 @@ namespace nearcode::engine::cuda {
 
 enum class Home { gpu, host };
 
+/// Building an index can wait for searches to give their scratch back. A search that makes a copy cannot.
+enum class Searches { are_awaited, keep_their_scratch };
+
 /// Deals out what a GPU's budget has left, less a share for searches. Ask for the most needed array first.
 class HomeChooser {
  public:
-  explicit HomeChooser(const MemoryPool& gpu_memory);
+  HomeChooser(const MemoryPool& gpu_memory, Searches searches);
 
   Home choose(std::size_t bytes);
 

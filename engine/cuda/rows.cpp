@@ -98,7 +98,7 @@ GpuRows::GpuRows(const Context& context, int ordinal, const Vectors& rows, const
   check_and_frame(context, queue, squares, centre);
   context.throw_if_cancelled();
   if (rows.rows > 0 && shape.route != Route::direct) put_in_order(queue);
-  for (const Precision precision : first_precisions(shape)) pack(precision, queue);
+  for (const Precision precision : first_precisions(shape)) pack(precision, queue, Searches::are_awaited);
 }
 
 GpuRows::Arrays GpuRows::allocate(const Vectors& rows, bool borrow) {
@@ -107,7 +107,7 @@ GpuRows::Arrays GpuRows::allocate(const Vectors& rows, bool borrow) {
   bool is_borrowed = borrow && rows.device.is_cuda() && rows.column_stride == 1;
 
   // Every query sweeps a copy, and looks up only a few of the other arrays' entries.
-  HomeChooser homes(*gpu_pool_);
+  HomeChooser homes(*gpu_pool_, Searches::are_awaited);
   for (const Precision precision : first_precisions(shape()))
     homes.choose(packed_bytes(packed_layout(precision)));
   const Home order_home = homes.choose(places * sizeof *order_);
@@ -133,7 +133,7 @@ GpuRows::Arrays GpuRows::allocate(const Vectors& rows, bool borrow) {
   const auto [gpu_bytes, host_bytes] = lay_out_arrays();
   const std::size_t for_a_search = std::min(homes.host_bytes(), least_for_streaming(rows.dimension));
   gpu_pool_->require(gpu_bytes + std::max(ranking_bytes(rows.rows).on_gpu, for_a_search), "the index");
-  gpu_memory_ = gpu_pool_->allocate(gpu_bytes, "the index");
+  gpu_memory_ = gpu_pool_->await_and_allocate(gpu_bytes, "the index");
   host_memory_ = host_pool_->allocate(host_bytes, "the index");
   lay_out_arrays();
 
@@ -194,13 +194,15 @@ gpu::PackedRows GpuRows::packed_layout(Precision precision) const {
           .tiles = tiles_};
 }
 
-const gpu::PackedRows& GpuRows::pack(Precision precision, gpu::Queue queue) const {
+const gpu::PackedRows& GpuRows::pack(Precision precision, gpu::Queue queue, Searches searches) const {
   const std::lock_guard lock(copies_mutex_);
   Copy& copy = copy_in(precision);
   if (copy.memory.size() == 0) {
     Copy made{.memory = {}, .rows = packed_layout(precision)};
-    made.home = HomeChooser(*gpu_pool_).choose(packed_bytes(made.rows));
-    made.memory = pool(made.home).allocate(packed_bytes(made.rows), "the index");
+    const std::size_t bytes = packed_bytes(made.rows);
+    made.home = HomeChooser(*gpu_pool_, searches).choose(bytes);
+    made.memory = searches == Searches::are_awaited ? pool(made.home).await_and_allocate(bytes, "the index")
+                                                    : pool(made.home).allocate(bytes, "the index");
     lay_out(made.rows, made.memory.data());
     StreamGuard guard(queue.stream);
     gpu::pack_rows(queue, stored_, frame_, made.rows);
@@ -212,7 +214,7 @@ const gpu::PackedRows& GpuRows::pack(Precision precision, gpu::Queue queue) cons
 
 const gpu::PackedRows* GpuRows::packed(Precision precision, gpu::Queue queue) const {
   try {
-    return &pack(precision, queue);
+    return &pack(precision, queue, Searches::keep_their_scratch);
   } catch (const OutOfMemory&) {
     return nullptr;
   }

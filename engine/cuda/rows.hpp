@@ -61,7 +61,7 @@ class GpuRows final : public Backend {
   }
   void check_and_frame(const Context& context, gpu::Queue queue, double* squares, double* centre);
   void put_in_order(gpu::Queue queue);
-  const gpu::PackedRows& pack(Precision precision, gpu::Queue queue) const;
+  const gpu::PackedRows& pack(Precision precision, gpu::Queue queue, Searches searches) const;
 
   std::shared_ptr<MemoryPool> gpu_pool_;
   std::shared_ptr<MemoryPool> host_pool_;

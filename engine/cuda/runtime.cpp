@@ -180,7 +180,10 @@ Gpu::Gpu(const ContextOptions& options, int ordinal) : processors(describe_devic
 
 Gpu::BorrowedStation Gpu::borrow_station() {
   const std::lock_guard lock(mutex_);
-  if (idle_stations_.empty()) return {new Station, {this}};
+  if (idle_stations_.empty()) {
+    idle_stations_.reserve(++station_count_);
+    return {new Station, {this}};
+  }
   BorrowedStation station(idle_stations_.back().release(), {this});
   idle_stations_.pop_back();
   return station;

@@ -115,7 +115,8 @@ class Gpu final : public GpuResources {
 
  private:
   std::mutex mutex_;
-  std::vector<std::unique_ptr<Station>> idle_stations_;
+  std::vector<std::unique_ptr<Station>> idle_stations_;  ///< with room for all, so that a return cannot fail
+  std::size_t station_count_ = 0;
 };
 
 }  // namespace nearcode::engine::cuda

@@ -18,10 +18,14 @@ constexpr std::size_t spare_scratch = 64U << 20U;
 /// With fewer queries than this, a screen of codes is quicker than the link that streams them.
 constexpr std::int64_t queries_for_the_link = 16'384;
 
+/// The exhaustive pass looks for cancellation after about this many products.
+constexpr std::int64_t products_between_polls = std::int64_t{1} << 36U;
+
 class GpuSearcher final : public Searcher {
  public:
   GpuSearcher(const GpuRows& rows, const Context& context, const Job& job)
-      : rows_(rows),
+      : context_(context),
+        rows_(rows),
         job_(job),
         gpu_(Gpu::of(context, rows.device().ordinal)),
         scope_(rows.device().ordinal),
@@ -131,7 +135,15 @@ class GpuSearcher final : public Searcher {
   void exhaust() override {
     const std::int64_t rows = rows_.shape().rows;
     Feed feed(*station_, queue_.stream, slice_.buffers);
-    for (std::int64_t first = 0; first < rows; first += slice_.chunk) {
+    const std::int64_t rows_between_polls =
+        products_between_polls / (slice_.slots.count * (rows_.shape().dimension + 64));
+    for (std::int64_t first = 0, polled_at = 0; first < rows; first += slice_.chunk) {
+      if (first - polled_at > rows_between_polls) {
+        guard_.wait();
+        context_.throw_if_cancelled();
+        guard_.mark_busy();
+        polled_at = first;
+      }
       const gpu::KeyMatrix matrix{slice_.keys, static_cast<int>(first),
                                   static_cast<int>(std::min(slice_.chunk, rows - first))};
       gpu::compute_keys(queue_, batch_, slice_.slots, feed.bring(rows_.stored(), first, matrix.row_count),
@@ -182,6 +194,7 @@ class GpuSearcher final : public Searcher {
     Screen{pass_.route, queue_, *station_, batch_, slice_, rows_.stored(), packed_}.run(sweep);
   }
 
+  const Context& context_;
   const GpuRows& rows_;
   const Job& job_;
   Gpu& gpu_;

@@ -153,6 +153,18 @@ TEST_P(ManyThreads, TakeTurnsWhenTheBudgetHoldsOneSearch) {
   EXPECT_LE(limited.peak_memory(device()), budget);
 }
 
+TEST_P(ManyThreads, BuildAnIndexBesideASearch) {
+  const Context limited({.device = device(), .memory_budget = 4 * least_budget(50)});
+  const Index index(limited, rows, options());
+  const Answer& expected = oracle(rows, queries, 50);
+  const std::jthread searching([&](const std::stop_token& stop) {
+    while (!stop.stop_requested()) search(limited, index, rows.view().slice(0, 500), 50);
+  });
+  for (int round = 0; round < 5; ++round) {
+    EXPECT_TRUE(same(search(limited, Index(limited, rows, options()), queries, 50), expected));
+  }
+}
+
 class CpuResources : public Resources {};
 
 TEST_P(CpuResources, SearchWorksAfterFork) {
