@@ -44,7 +44,8 @@ def draw(reports: list[dict[str, Any]], recall: str, file: Path) -> None:
     lines = {}
     for tool, points in points_by_tool(reports, recall).items():
         (lines[tool],) = axes.plot(*zip(*frontier(points), strict=True), marker="o")
-        axes.scatter(*zip(*points, strict=True), color=lines[tool].get_color(), s=12, alpha=0.4)
+        recalls, speeds = zip(*points, strict=True)
+        axes.scatter(recalls, speeds, color=lines[tool].get_color(), s=12, alpha=0.4)
     axes.set_yscale("log")
     axes.yaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
     axes.yaxis.set_major_formatter(EngFormatter(sep=""))

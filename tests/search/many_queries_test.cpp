@@ -50,7 +50,8 @@ TEST_P(ManyQueries, LargeBaseWithSomeRowsCopiedOften) {
   static const Table rows = [] {
     Table table = normal(33'000, 36, 7);
     for (std::int64_t row = 200; row < table.rows(); row += 200) {
-      for (std::int64_t column = 0; column < table.dimension(); ++column) table.set(row, column, table.at(0, column));
+      for (std::int64_t column = 0; column < table.dimension(); ++column)
+        table.set(row, column, table.at(0, column));
     }
     return table;
   }();
