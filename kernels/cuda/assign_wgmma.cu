@@ -38,9 +38,13 @@ struct Arguments {
   QueryTerms terms;
 
   /// A warp that would run past the end takes the last queries again, and writes the same results.
-  __device__ int first_query(int warp_slot) const { return first + min(warp_slot, count - warp_queries); }
+  [[maybe_unused]] __device__ int first_query(int warp_slot) const {
+    return first + min(warp_slot, count - warp_queries);
+  }
 
-  __device__ const float* query(int number) const { return vector_in<float>(batch.queries, number); }
+  [[maybe_unused]] __device__ const float* query(int number) const {
+    return vector_in<float>(batch.queries, number);
+  }
 };
 
 #ifdef __CUDA_ARCH_FEAT_SM90_ALL
@@ -244,8 +248,9 @@ __device__ void settle(const Arguments& arguments, const std::int32_t* order, st
       const int holder = __ffs(static_cast<int>(in_team != 0 ? in_team : holders)) - 1;
       const int held = __shfl_sync(whole_warp, other, holder);
       const Neighbor found = {
-          team_key<4>(stored, held, ByLines{arguments.query(query_of_pair(first_query, holder / 2))},
-                      ByLines{vector_in<float>(stored.vectors, held)},
+          team_key<4>(stored, held,
+                      ByElements<float>{arguments.query(query_of_pair(first_query, holder / 2))},
+                      ByElements<float>{vector_in<float>(stored.vectors, held)},
                       __shfl_sync(whole_warp, sums.with_itself, holder)),
           held};
       if (warp_lane() / 2 != holder / 2) continue;
