@@ -155,28 +155,31 @@ __device__ Sums pair_sums(const Arguments& arguments, std::byte* const (&buffers
   }
   float4 loaded[turns][2];
   const auto load = [&](int first) {
-    const bool is_inside = first + 4 * team_lane() < dimension;
+    if (first + 4 * team_lane() >= dimension) {
 #pragma unroll
-    for (auto& [query, values] : loaded) query = values = {};
-#pragma unroll
-    for (int turn = 0; turn < turns && is_inside; ++turn) {
-      loaded[turn][0] = __ldcs(queries + turn * query_step + first / 4);  // its last use
-      loaded[turn][1] = __ldg(rows[turn] + first / 4);
+      for (auto& [query, values] : loaded) query = values = {};
+      return;
     }
+#pragma unroll
+    for (int turn = 0; turn < turns; ++turn) {
+      loaded[turn][0] = __ldcs(queries + turn * query_step);  // its last use
+      loaded[turn][1] = __ldg(rows[turn]);
+      rows[turn] += team_size;
+    }
+    queries += team_size;
   };
 
   double sums[4] = {};
   double squares[4] = {};
   load(0);
-#pragma unroll
-  for (int first = 0; first < widest; first += team_run) {
-    if (first >= dimension) break;
+#pragma unroll 1
+  for (int first = 0; first < dimension; first += team_run) {
     __syncwarp();
 #pragma unroll
     for (int i = 0; i < 2 * turns; ++i)
       *line_place(i % 2, i / 2 * 4 + team, team_lane()) = loaded[i / 2][i % 2];
+    if (first + team_run < dimension) load(first + team_run);  // before the barrier, or it sinks
     __syncwarp();
-    if (first + team_run < widest) load(first + team_run);
 #pragma unroll
     for (int step = 0; step < team_run / partial_sums; ++step) {
       const int chunk = 2 * step + warp_lane() % 2;
