@@ -99,7 +99,7 @@ __global__ __launch_bounds__(team_kernel_threads) void nearest_kernel(
   const List list(arguments, slot);
   with_query(arguments.batch.queries, list.query, [&](const auto* values) {
     prefetch<team_size>(values,
-                        min(512, static_cast<int>(arguments.batch.queries.dimension * sizeof *values)));
+                        min(1024, static_cast<int>(arguments.batch.queries.dimension * sizeof *values)));
   });
   Neighbor best = no_neighbor();
   bool is_complete = true;

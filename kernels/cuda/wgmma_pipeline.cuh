@@ -9,9 +9,10 @@
 // of queries fit in their ring they stay there for the item; otherwise they pass through it for every tile.
 //
 // Barriers: a stage's `full` completes when its bytes have landed; its `empty` when every consumer warp has
-// arrived. A tile's header travels with its last stage, which is held until the header has been read. On
-// tiles of two slabs the consumers also take turns at the tensor cores, through named barriers: left alone
-// they would finish together, and then all run their epilogues with the tensor cores idle.
+// arrived. A tile's header travels with its last stage, which is held until the epilogue has
+// used it: a load that has only been issued can wait behind stores for longer than a refill takes. On tiles
+// of two slabs the consumers also take turns at the tensor cores, through named barriers: left alone they
+// would finish together, and then all run their epilogues with the tensor cores idle.
 #pragma once
 
 #include "kernels/cuda/epilogues.cuh"
@@ -242,9 +243,9 @@ class Consumer {
       if (step + 1 < end) hopper::wait(shared_.rows.full[row_.stage], row_.lap);
       hopper::finish_multiplying(scores.values);
       bound.add_biases(shared_.headers[stage], intervals, scores);
+      epilogue.add(scores, intervals, step);
       __syncwarp();
       release(shared_.rows.empty[stage]);
-      epilogue.add(scores, intervals, step);
     }
   }
 
@@ -288,9 +289,9 @@ class Consumer {
       if (queries_leave) query_ = query;
       Interval intervals[2];
       bound.apply(shared_.headers[row_.stage], scores, intervals);
+      epilogue.add(scores, intervals, step);
       __syncwarp();
       release_rows();
-      epilogue.add(scores, intervals, step);
     }
   }
 

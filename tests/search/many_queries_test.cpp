@@ -1,8 +1,10 @@
-// k = 1 for enough float32 queries that the GPU takes them in other kernels, such as Hopper's fused one.
+// Enough float32 queries that the GPU takes them in other kernels, such as Hopper's fused one.
 #include <gtest/gtest.h>
 
 #include <cmath>
+#include <span>
 
+#include "datasets/generate.hpp"
 #include "tests/support/answer.hpp"
 #include "tests/support/errors.hpp"
 #include "tests/support/random.hpp"
@@ -59,6 +61,24 @@ TEST_P(ManyQueries, LargeBaseWithSomeRowsCopiedOften) {
     return random.normal() / 4 + rows.at(row % 50, column);
   });
   for (const Metric metric : metrics()) EXPECT_TRUE(is_exact(rows, queries, 1, metric)) << to_string(metric);
+}
+
+// Every row of a few tiles passes for every query, and the stores hold up whatever a warp does next.
+TEST_P(ManyQueries, LargeBurstsOfCandidatesLoseNone) {
+  constexpr std::int64_t dimension = 128;
+  constexpr std::int64_t cluster = 2500;
+  const auto moved_away = [](std::vector<float> values, std::int64_t rows) {
+    for (float& value : std::span(values).first(rows * dimension)) value += 450;
+    return values;
+  };
+  static const std::vector<float> rows = moved_away(datasets::sift_like(1'000'000, dimension, 1), cluster);
+  static const std::vector<float> queries = moved_away(datasets::sift_like(10'000, dimension, 2), 10'000);
+  const Answer& expected =
+      oracle(view_of(rows, dimension).slice(0, cluster), view_of(queries, dimension), 10);
+  const Index index(context(), view_of(rows, dimension), options());
+  for (int round = 0; round < 3; ++round) {
+    ASSERT_TRUE(same(search(context(), index, view_of(queries, dimension), 10), expected));
+  }
 }
 
 TEST_P(ManyQueries, LongQueriesPassThroughTheRing) {
