@@ -54,10 +54,13 @@ class Workers {
 
  private:
   static constexpr double least_task_cost = 1e6;
+  /// Below this, sharing a loop gains its caller nothing, and concurrent callers would queue at the pool.
+  static constexpr double least_shared_cost = 5e6;
   static constexpr std::int64_t tasks_a_worker = 16;
   static constexpr std::int64_t reading_cost = 4;  ///< fetching a row takes as long as this many queries
 
   [[nodiscard]] std::int64_t parts(std::int64_t count, double cost_each, std::int64_t times) const {
+    if (cost_each * static_cast<double>(count * times) < least_shared_cost) return 1;
     const double worthwhile = std::min(1.0, cost_each / least_task_cost) * static_cast<double>(count);
     const std::int64_t enough = count_ == 1 ? 1 : divide_up(tasks_a_worker * count_, times);
     return std::clamp<std::int64_t>(static_cast<std::int64_t>(worthwhile), 1, enough);
