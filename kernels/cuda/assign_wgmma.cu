@@ -37,14 +37,12 @@ struct Arguments {
   DeviceFrame frame;
   QueryTerms terms;
 
+#ifdef __CUDA_ARCH_FEAT_SM90_ALL
   /// A warp that would run past the end takes the last queries again, and writes the same results.
-  [[maybe_unused]] __device__ int first_query(int warp_slot) const {
-    return first + min(warp_slot, count - warp_queries);
-  }
+  __device__ int first_query(int warp_slot) const { return first + min(warp_slot, count - warp_queries); }
 
-  [[maybe_unused]] __device__ const float* query(int number) const {
-    return vector_in<float>(batch.queries, number);
-  }
+  __device__ const float* query(int number) const { return vector_in<float>(batch.queries, number); }
+#endif
 };
 
 #ifdef __CUDA_ARCH_FEAT_SM90_ALL
