@@ -8,8 +8,9 @@
 //
 // `offset`, `span` and `weight` belong to the query and `bias` to the row; a larger score is nearer. The
 // *exact score* of a row is its float64 key put through that formula. The bound covers the whole gap between
-// it and the screen's estimate, the key's own rounding included. A threshold may come from
-// anywhere, since `is_proven` checks it afterwards against the upper ends alone.
+// it and the screen's estimate, the key's own rounding included. A threshold may come from anywhere if
+// `is_proven` checks it, which takes upper ends alone. The fused kernel for k = 1 has no such check, so the
+// lower ends must hold too.
 #pragma once
 
 #include <cmath>
