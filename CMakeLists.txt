@@ -48,7 +48,9 @@ add_library(nearcode_objects OBJECT
   engine/names.cpp
   engine/pipeline.cpp
   engine/plan.cpp
+  engine/site.cpp
   engine/thread_pool.cpp
+  index/assign.cpp
   index/checks.cpp
   index/index.cpp
   index/self.cpp)

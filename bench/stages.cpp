@@ -33,7 +33,7 @@ class TimedSearcher final : public engine::Searcher {
   using Clock = std::chrono::steady_clock;
 
   [[nodiscard]] Clock::time_point when_idle() const {
-    const Device device = context_.options().device;
+    const Device device = context_.device();
     if (device.is_cuda()) engine::cuda::synchronize(context_, device.ordinal);
     return Clock::now();
   }

@@ -35,7 +35,14 @@ engine::Resources::Resources(ContextOptions options)
       host_scratch(host_pool(this->options.memory_budget)) {}
 
 Context::Context(ContextOptions options)
-    : resources_(std::make_shared<engine::Resources>(std::move(options))) {}
+    : resources_(std::make_shared<engine::Resources>(std::move(options))),
+      device_(resources_->options.device) {}
+
+Context Context::with_device(Device device) const {
+  Context copy = *this;
+  copy.device_ = device;
+  return copy;
+}
 
 Context Context::with_stream(CUstream_st* stream) const {
   Context copy = *this;

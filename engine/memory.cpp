@@ -28,6 +28,10 @@ class HostAllocator final : public Allocator {
   void release(void* memory, std::size_t /*bytes*/, int /*ordinal*/) noexcept override { std::free(memory); }
 };
 
+/// A dropped block is recycled only while the idle ones come to no more than this, in bytes and in number.
+constexpr std::size_t most_recycled_bytes = 256U << 20U;
+constexpr std::size_t most_recycled_blocks = 64;
+
 std::string in_words(std::size_t bytes) {
   return fmt::format("{} bytes ({:.1f} MiB)", bytes, static_cast<double>(bytes) / (1U << 20U));
 }
@@ -39,11 +43,12 @@ struct Ledger {
   struct Idle {
     void* data;
     std::size_t size;
+    bool was_scratch;
   };
 
   std::mutex mutex;
   std::condition_variable changed;
-  std::vector<Idle> idle_blocks;  ///< by rising size, with a spare place for each loan
+  std::vector<Idle> idle_blocks;  ///< by rising size, with places for the recycled and for each loan
   std::size_t loans = 0;
   std::size_t kept = 0;
   std::size_t lent = 0;
@@ -67,8 +72,12 @@ void Block::swap(Block& other) noexcept {
 }
 
 MemoryPool::MemoryPool(std::shared_ptr<Allocator> allocator, int ordinal, std::size_t budget,
-                       std::string place)
-    : allocator_(std::move(allocator)), ordinal_(ordinal), budget_(budget), place_(std::move(place)) {}
+                       std::string place, bool recycles)
+    : allocator_(std::move(allocator)),
+      ordinal_(ordinal),
+      budget_(budget),
+      place_(std::move(place)),
+      recycles_(recycles) {}
 
 MemoryPool::~MemoryPool() {
   if (Ledger* ledger = ledger_.find()) release_idle(*ledger);
@@ -105,15 +114,8 @@ Block MemoryPool::borrow(std::size_t least, std::size_t wanted, int sharers) {
     const std::size_t share = std::min(room, for_searches / static_cast<std::size_t>(sharers));
     std::size_t bytes = std::max(least, std::min(wanted, share));
 
-    const auto fit = std::ranges::lower_bound(ledger.idle_blocks, bytes, {}, &Ledger::Idle::size);
-    if (fit != ledger.idle_blocks.end()) {
-      const Ledger::Idle found = *fit;
-      ledger.idle_blocks.erase(fit);
-      ledger.idle -= found.size;
-      return wrap(ledger, found.data, found.size, true);
-    }
+    if (Block block = reuse(ledger, bytes, SIZE_MAX, true); block.data() != nullptr) return block;
     release_idle(ledger);  // all too small: this one takes their place
-    ledger.idle_blocks.reserve(ledger.loans + 1);
     for (;; bytes = std::max(least, bytes / 2)) {
       Block block = take(ledger, bytes, true);
       if (block.data() != nullptr) return block;
@@ -144,12 +146,25 @@ std::size_t MemoryPool::peak() const {
 
 Block MemoryPool::keep(Ledger& ledger, std::size_t bytes, const char* purpose) {
   if (bytes == 0) return {};
+  if (recycles_) {
+    if (Block block = reuse(ledger, bytes, bytes + bytes / 4, false); block.data() != nullptr) return block;
+  }
   Block block = bytes <= budget_ - ledger.kept - ledger.lent ? take(ledger, bytes, false) : Block();
   if (block.data() == nullptr) refuse(ledger, bytes, purpose);
   return block;
 }
 
+Block MemoryPool::reuse(Ledger& ledger, std::size_t least, std::size_t most, bool is_scratch) {
+  const auto fit = std::ranges::lower_bound(ledger.idle_blocks, least, {}, &Ledger::Idle::size);
+  if (fit == ledger.idle_blocks.end() || fit->size > most) return {};
+  const Ledger::Idle found = *fit;
+  ledger.idle_blocks.erase(fit);
+  ledger.idle -= found.size;
+  return wrap(ledger, found.data, found.size, is_scratch);
+}
+
 Block MemoryPool::take(Ledger& ledger, std::size_t bytes, bool is_scratch) {
+  ledger.idle_blocks.reserve(ledger.idle_blocks.size() + ledger.loans + 1 + most_recycled_blocks);
   if (bytes > budget_ - ledger.kept - ledger.lent - ledger.idle) release_idle(ledger);
   void* data = allocator_->allocate(bytes, ordinal_);
   if (data == nullptr && !ledger.idle_blocks.empty()) {
@@ -176,14 +191,18 @@ void MemoryPool::give_back(const Block& block) noexcept {
   if (block.ledger_ != ledger_.find()) return allocator_->release(block.data_, block.size_, ordinal_);
   Ledger& ledger = *block.ledger_;
   const std::lock_guard lock(ledger.mutex);
-  if (block.is_scratch_) {
-    --ledger.loans;
-    ledger.lent -= block.size_;
+  if (block.is_scratch_) --ledger.loans;
+  (block.is_scratch_ ? ledger.lent : ledger.kept) -= block.size_;
+  const auto is_recycled = [&] {
+    std::size_t bytes = block.size_;
+    for (const Ledger::Idle& idle : ledger.idle_blocks) bytes += idle.was_scratch ? 0 : idle.size;
+    return bytes <= most_recycled_bytes && ledger.idle_blocks.size() < most_recycled_blocks;
+  };
+  if (block.is_scratch_ || (recycles_ && is_recycled())) {
     ledger.idle += block.size_;
     const auto place = std::ranges::lower_bound(ledger.idle_blocks, block.size_, {}, &Ledger::Idle::size);
-    ledger.idle_blocks.insert(place, {block.data_, block.size_});
+    ledger.idle_blocks.insert(place, {block.data_, block.size_, block.is_scratch_});
   } else {
-    ledger.kept -= block.size_;
     allocator_->release(block.data_, block.size_, ordinal_);
   }
   ledger.changed.notify_all();

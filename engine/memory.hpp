@@ -49,13 +49,16 @@ class MemoryPool : public std::enable_shared_from_this<MemoryPool> {
  public:
   static constexpr std::size_t unlimited = SIZE_MAX;
 
-  /// `place` names the memory in errors.
-  MemoryPool(std::shared_ptr<Allocator> allocator, int ordinal, std::size_t budget, std::string place);
+  /// `place` names the memory in errors. Where the allocator is slow, `recycles` keeps modest blocks that are
+  /// dropped, for the next of about their size.
+  MemoryPool(std::shared_ptr<Allocator> allocator, int ordinal, std::size_t budget, std::string place,
+             bool recycles = false);
   MemoryPool(const MemoryPool&) = delete;
   MemoryPool& operator=(const MemoryPool&) = delete;
   ~MemoryPool();
 
-  /// A block that goes back to the allocator when it is dropped. Throws OutOfMemory if there is no room now.
+  /// A block to keep. Throws OutOfMemory if there is no room now. No kernel may be using it when it is
+  /// dropped.
   Block allocate(std::size_t bytes, const char* purpose);
 
   /// The same, but it waits for searches that hold the room, ahead of new ones. The thread must hold no
@@ -86,6 +89,7 @@ class MemoryPool : public std::enable_shared_from_this<MemoryPool> {
   // These need the ledger's lock.
   Block keep(Ledger& ledger, std::size_t bytes, const char* purpose);
   Block take(Ledger& ledger, std::size_t bytes, bool is_scratch);
+  Block reuse(Ledger& ledger, std::size_t least, std::size_t most, bool is_scratch);
   Block wrap(Ledger& ledger, void* data, std::size_t size, bool is_scratch);
   void release_idle(Ledger& ledger) noexcept;
   [[noreturn]] void refuse(const Ledger& ledger, std::size_t bytes, const char* purpose) const;
@@ -96,6 +100,7 @@ class MemoryPool : public std::enable_shared_from_this<MemoryPool> {
   const int ordinal_;
   const std::size_t budget_;
   const std::string place_;
+  const bool recycles_;
   mutable PerProcess<Ledger> ledger_;
 };
 

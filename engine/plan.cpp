@@ -125,17 +125,19 @@ Pass top_k_pass(const IndexShape& index, Precision precision, std::int64_t k, bo
 
 }  // namespace
 
-bool gpu_is_sooner(std::int64_t rows, std::int64_t dimension, std::int64_t queries, int threads,
-                   bool started) {
-  // Seconds, from round figures measured on server cores and on an H100 behind PCIe.
+Effort search_effort(std::int64_t rows, std::int64_t dimension, std::int64_t queries) {
   const double count = queries < 0 ? 1e7 : static_cast<double>(queries);
   const auto width = static_cast<double>(dimension);
-  const double products = count * static_cast<double>(rows) * (width + 16);
-  const double values = (count + static_cast<double>(rows)) * width;
-  const double on_cpu = (products / 1.5e11 + values / 2.5e8) / threads;
-  const double allocation = std::min(2e-3, static_cast<double>(rows) * width / 5e9);
-  const double on_gpu =
-      (started ? 5e-4 : 0.4) + allocation + products / 2e14 + values / std::min(8e9, 2e9 * threads);
+  const auto base = static_cast<double>(rows);
+  return {count * base * (width + 16), (count + base) * width, base * width};
+}
+
+bool gpu_is_sooner(const Effort& effort, int threads, bool started) {
+  // Seconds, from round figures measured on server cores and on an H100 behind PCIe.
+  const double on_cpu = (effort.products / 1.5e11 + effort.values / 2.5e8) / threads;
+  const double allocation = std::min(2e-3, effort.kept / 5e9);
+  const double on_gpu = (started ? 5e-4 : 0.4) + allocation + effort.products / 2e14 +
+                        effort.values / std::min(8e9, 2e9 * threads);
   return on_gpu < on_cpu;
 }
 

@@ -43,9 +43,18 @@ struct IndexShape {
   Precision precision = Precision::automatic;  ///< of the first pass, if the user forced it
 };
 
-/// Whether a GPU is worth starting for `queries` from host memory (negative: a great many).
-bool gpu_is_sooner(std::int64_t rows, std::int64_t dimension, std::int64_t queries, int threads,
-                   bool started);
+/// The size of a job whose data is in host memory, in the units of a search.
+struct Effort {
+  double products = 0;  ///< of codes, which a core makes at 1.5e11 a second; count 6 for one of float32
+  double values = 0;    ///< read or written
+  double kept = 0;      ///< values that a GPU must find room for
+};
+
+/// `queries` is negative for a great many.
+Effort search_effort(std::int64_t rows, std::int64_t dimension, std::int64_t queries);
+
+/// Whether a GPU is worth starting for it.
+bool gpu_is_sooner(const Effort& effort, int threads, bool started);
 
 /// Resolves the route for a device, and refuses a forced route or precision that it lacks.
 IndexShape choose_route(std::int64_t rows, std::int64_t dimension, const IndexOptions& options,

@@ -9,30 +9,24 @@
 #include "engine/cuda/backend.hpp"
 #include "engine/pipeline.hpp"
 #include "engine/resources.hpp"
+#include "engine/site.hpp"
 #include "index/checks.hpp"
 
 namespace nearcode {
 namespace {
 
-/// `memory` is where the caller's data is. CUDA is not started unless the answer may be a GPU.
+/// `memory` is where the caller's data is.
 DeviceInfo choose_device(const Context& context, std::int64_t rows, std::int64_t dimension, Device memory,
                          const IndexOptions& options) {
-  const Device asked = context.options().device;
-  if (asked.is_cuda()) return engine::cuda::describe_device(asked.ordinal);
-  if (asked.kind == Device::Kind::cpu || options.route == Route::highway)
-    return engine::cpu::describe_device();
-  if (memory.is_cuda()) return engine::cuda::describe_device(memory.ordinal);
-  if (options.route != Route::automatic) return engine::cuda::describe_device(0);
-  const int threads = context.resources().threads.threads();
-  if (engine::gpu_is_sooner(rows, dimension, options.expected_queries, threads,
-                            engine::cuda::is_started(0))) {
-    try {
-      return engine::cuda::describe_device(0);
-    } catch (const DeviceError&) {
-      // There is no usable GPU, and none was asked for.
-    }
+  const Device asked = context.device();
+  Device device = Device::cpu();
+  if (asked.kind != Device::Kind::automatic || options.route == Route::automatic) {
+    device = engine::choose_device(context, memory,
+                                   engine::search_effort(rows, dimension, options.expected_queries));
+  } else if (options.route != Route::highway) {
+    device = memory.is_cuda() ? memory : Device::cuda();
   }
-  return engine::cpu::describe_device();
+  return device.is_cuda() ? engine::cuda::describe_device(device.ordinal) : engine::cpu::describe_device();
 }
 
 std::unique_ptr<engine::Backend> make_cpu_backend(const Context& context, const Vectors& rows,
@@ -56,7 +50,7 @@ std::unique_ptr<engine::Backend> make_backend(const Context& context, const Vect
     checks::reachable("base", rows.device, device.device);
     const engine::IndexShape shape = engine::choose_route(rows.rows, rows.dimension, options, device);
     const bool needs_gpu =
-        context.options().device.is_cuda() || options.route != Route::automatic || memory.is_cuda();
+        context.device().is_cuda() || options.route != Route::automatic || memory.is_cuda();
     try {
       return engine::cuda::make_backend(context, device.device.ordinal, rows, shape, options.borrow);
     } catch (const OutOfMemory&) {

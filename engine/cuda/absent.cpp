@@ -11,6 +11,16 @@ namespace {
 bool is_started(int /*ordinal*/) { return false; }
 int device_count() { refuse(); }
 DeviceInfo describe_device(int /*ordinal*/) { refuse(); }
+const DeviceInfo& describe_device(const Context& /*context*/, int /*ordinal*/) { refuse(); }
+void copy_to_device(const Context& /*context*/, const Vectors& /*from*/, void* /*dense_rows*/,
+                    int /*ordinal*/) {
+  refuse();
+}
+void copy_bytes(const Context& /*context*/, const void* /*from*/, void* /*to*/, std::size_t /*bytes*/,
+                int /*ordinal*/) {
+  refuse();
+}
+MemoryPool& device_pool(const Context& /*context*/, int /*ordinal*/) { refuse(); }
 MemoryPool& pinned_pool(const Context& /*context*/, int /*ordinal*/) { refuse(); }
 void synchronize(const Context& /*context*/, int /*ordinal*/) { refuse(); }
 void download(const Context& /*context*/, const Vectors& /*from*/, void* /*dense_host_rows*/) { refuse(); }

@@ -14,14 +14,26 @@ bool is_started(int ordinal);
 int device_count();
 DeviceInfo describe_device(int ordinal);
 
+/// The same, remembered by the context. It starts CUDA on that GPU.
+const DeviceInfo& describe_device(const Context& context, int ordinal);
+
 std::unique_ptr<Backend> make_backend(const Context& context, int ordinal, const Vectors& rows,
                                       const IndexShape& shape, bool borrow);
+
+/// The context's budget on a GPU.
+MemoryPool& device_pool(const Context& context, int ordinal);
 
 /// The context's pool of page-locked host memory, which copies to and from a GPU at full speed.
 MemoryPool& pinned_pool(const Context& context, int ordinal);
 
 /// Waits for the work on the context's stream.
 void synchronize(const Context& context, int ordinal);
+
+/// Copies vectors in any memory, with any strides, to dense rows on a GPU. Only a copy from the host waits.
+void copy_to_device(const Context& context, const Vectors& from, void* dense_rows, int ordinal);
+
+/// Queues a copy between any two memories.
+void copy_bytes(const Context& context, const void* from, void* to, std::size_t bytes, int ordinal);
 
 // For a CPU index whose caller has data on a GPU. Both are ordered on the context's stream and wait.
 void download(const Context& context, const Vectors& from, void* dense_host_rows);

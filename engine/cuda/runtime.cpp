@@ -59,9 +59,9 @@ class ScopedAllocator final : public Allocator {
 };
 
 std::shared_ptr<MemoryPool> make_pool(std::shared_ptr<Allocator> allocator, int ordinal, std::size_t budget,
-                                      std::string place) {
+                                      std::string place, bool recycles) {
   return std::make_shared<MemoryPool>(std::make_shared<ScopedAllocator>(std::move(allocator)), ordinal,
-                                      budget, std::move(place));
+                                      budget, std::move(place), recycles);
 }
 
 OwnedStream make_stream() {
@@ -121,6 +121,12 @@ DeviceInfo describe_device(int ordinal) {
           properties.totalGlobalMem};
 }
 
+const DeviceInfo& describe_device(const Context& context, int ordinal) {
+  return Gpu::of(context, ordinal).info;
+}
+
+MemoryPool& device_pool(const Context& context, int ordinal) { return *Gpu::of(context, ordinal).memory; }
+
 MemoryPool& pinned_pool(const Context& context, int ordinal) { return *Gpu::of(context, ordinal).pinned; }
 
 void synchronize(const Context& context, int ordinal) {
@@ -164,7 +170,8 @@ Gpu& Gpu::of(const Context& context, int ordinal) {
   return static_cast<Gpu&>(*found->second);
 }
 
-Gpu::Gpu(const ContextOptions& options, int ordinal) : processors(describe_device(ordinal).processors) {
+Gpu::Gpu(const ContextOptions& options, int ordinal)
+    : info(describe_device(ordinal)), processors(info.processors) {
   const DeviceScope scope(ordinal);
   std::size_t budget = options.memory_budget;
   if (budget == 0) {
@@ -173,9 +180,9 @@ Gpu::Gpu(const ContextOptions& options, int ordinal) : processors(describe_devic
     budget -= budget / 10;
   }
   memory = make_pool(options.allocator ? options.allocator : std::make_shared<DeviceAllocator>(), ordinal,
-                     budget, fmt::format("memory on cuda:{}", ordinal));
-  pinned =
-      make_pool(std::make_shared<PinnedAllocator>(), ordinal, MemoryPool::unlimited, "pinned host memory");
+                     budget, fmt::format("memory on cuda:{}", ordinal), !options.allocator);
+  pinned = make_pool(std::make_shared<PinnedAllocator>(), ordinal, MemoryPool::unlimited,
+                     "pinned host memory", true);
 }
 
 Gpu::BorrowedStation Gpu::borrow_station() {

@@ -110,8 +110,13 @@ class Gpu final : public GpuResources {
   /// The GPU must be current.
   BorrowedStation borrow_station();
 
+  [[nodiscard]] gpu::Queue queue(cudaStream_t stream) const {
+    return {stream, processors, info.capability == 90};
+  }
+
   std::shared_ptr<MemoryPool> pinned;
-  int processors = 0;
+  const DeviceInfo info;
+  const int processors;
 
  private:
   std::mutex mutex_;

@@ -85,7 +85,8 @@ void Transfer::to_host(const Vectors& from, void* to) {
     std::byte* block = staging(dense_bytes(piece));
     gpu::gather({stream_, gpu_.processors}, piece, block, piece.type);
     wait();
-    copy_bytes(threads_, block, dense_bytes(piece), static_cast<std::byte*>(to) + first * row_bytes(from));
+    engine::copy_bytes(threads_, block, dense_bytes(piece),
+                       static_cast<std::byte*>(to) + first * row_bytes(from));
   }
 }
 
@@ -94,8 +95,8 @@ void Transfer::to_host(const Results& from, const Results& to) {
   const Results staged = results_in(staging(bytes), from, Device::cpu());
   queue_copy(staged.ids, from.ids, bytes, stream_);
   wait();
-  copy_bytes(threads_, staged.ids, id_bytes(from), to.ids);
-  copy_bytes(threads_, staged.distances, distance_bytes(from), to.distances);
+  engine::copy_bytes(threads_, staged.ids, id_bytes(from), to.ids);
+  engine::copy_bytes(threads_, staged.distances, distance_bytes(from), to.distances);
 }
 
 void download(const Context& context, const Vectors& from, void* dense_host_rows) {
@@ -104,6 +105,22 @@ void download(const Context& context, const Vectors& from, void* dense_host_rows
   const DeviceScope scope(from.device.ordinal);
   check_on_device("vectors", from.data, from.device);
   Transfer(context, gpu, context.stream()).to_host(from, dense_host_rows);
+}
+
+void copy_to_device(const Context& context, const Vectors& from, void* dense_rows, int ordinal) {
+  if (from.rows == 0) return;
+  Gpu& gpu = Gpu::of(context, ordinal);
+  const DeviceScope scope(ordinal);
+  if (from.device.is_cuda()) check_on_device("vectors", from.data, from.device);
+  Transfer transfer(context, gpu, context.stream());
+  StreamGuard guard(context.stream());
+  transfer.to_device(from, dense_rows);
+  from.device.is_cuda() ? guard.dismiss() : guard.wait();
+}
+
+void copy_bytes(const Context& context, const void* from, void* to, std::size_t bytes, int ordinal) {
+  const DeviceScope scope(ordinal);
+  queue_copy(to, from, bytes, context.stream());
 }
 
 void upload(const Context& context, const Results& from, const Results& to) {

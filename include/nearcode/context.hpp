@@ -26,7 +26,7 @@ class NEARCODE_API Allocator {
 };
 
 struct ContextOptions {
-  /// Where new indexes live. `automatic` picks whichever is expected to be done sooner.
+  /// Where new indexes live and other work runs. `automatic` picks whichever is expected to be done sooner.
   Device device = {};
   /// The most threads that one call computes on; 0 is every core that the process may use.
   int threads = 0;
@@ -46,11 +46,15 @@ class NEARCODE_API Context {
   /// A copy whose GPU work is ordered on `stream`. Without one it is the legacy default stream.
   [[nodiscard]] Context with_stream(CUstream_st* stream) const;
 
+  /// A copy whose new indexes and other work go to `device`.
+  [[nodiscard]] Context with_device(Device device) const;
+
   /// A copy whose calls throw Cancelled soon after `should_stop` returns true. It is polled between steps
   /// of the work, on the calling thread and perhaps on others.
   [[nodiscard]] Context with_cancellation(std::function<bool()> should_stop) const;
 
   [[nodiscard]] const ContextOptions& options() const;
+  [[nodiscard]] Device device() const { return device_; }
   [[nodiscard]] CUstream_st* stream() const { return stream_; }
   void throw_if_cancelled() const;
 
@@ -62,6 +66,7 @@ class NEARCODE_API Context {
 
  private:
   std::shared_ptr<engine::Resources> resources_;
+  Device device_;
   CUstream_st* stream_ = nullptr;
   std::function<bool()> should_stop_;
 };

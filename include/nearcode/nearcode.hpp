@@ -1,6 +1,7 @@
 // The whole public API.
 #pragma once
 
+#include "nearcode/assign.hpp"
 #include "nearcode/context.hpp"
 #include "nearcode/error.hpp"
 #include "nearcode/index.hpp"

@@ -30,6 +30,8 @@ enum class Metric {
   euclidean,
   cosine,         ///< 1 - cos, in [0, 2]; a zero vector is at 1 from everything
   inner_product,  ///< larger is nearer
+  manhattan,      ///< the sum of absolute differences
+  hamming,        ///< the number of bits that differ, between uint8 vectors of packed bits
 };
 
 /// A processor, or the memory that belongs to it.

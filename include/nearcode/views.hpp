@@ -76,6 +76,29 @@ struct Vectors {
   }
 };
 
+/// Several sets of vectors of one shape, each `stride` elements after the one before. One set converts to it.
+struct VectorSets {
+  Vectors first;
+  std::int64_t count = 1;
+  std::int64_t stride = 0;
+
+  VectorSets() = default;
+  VectorSets(const Vectors& only) : first(only) {}  // NOLINT(google-explicit-constructor)
+
+  template <class T>
+  VectorSets(MatrixView<T> only) : first(only) {}  // NOLINT(google-explicit-constructor)
+
+  VectorSets(const Vectors& first, std::int64_t count, std::int64_t stride)
+      : first(first), count(count), stride(stride) {}
+
+  [[nodiscard]] Vectors operator[](std::int64_t set) const {
+    Vectors chosen = first;
+    chosen.data =
+        static_cast<const char*>(first.data) + set * stride * static_cast<std::int64_t>(size_of(first.type));
+    return chosen;
+  }
+};
+
 /// Where a search writes: two dense, row-major matrices of `queries` rows and `k` columns on one device.
 /// Each row runs from the nearest to the farthest, the lower id first among equals. Missing results have
 /// id -1 and the worst distance.

@@ -150,11 +150,11 @@ TEST(Plan, AGuessedThresholdIsSeldomTooHigh) {
 }
 
 TEST(Plan, AGpuIsStartedOnlyForWorkThatRepaysIt) {
-  EXPECT_FALSE(engine::gpu_is_sooner(4000, 128, 7000, 16, false));
-  EXPECT_TRUE(engine::gpu_is_sooner(4000, 128, 7000, 2, true));
-  EXPECT_FALSE(engine::gpu_is_sooner(100, 8, 1, 2, true));
-  EXPECT_TRUE(engine::gpu_is_sooner(1'000'000, 128, 10'000, 16, false));
-  EXPECT_TRUE(engine::gpu_is_sooner(1'000'000, 128, -1, 16, false));
+  EXPECT_FALSE(engine::gpu_is_sooner(engine::search_effort(4000, 128, 7000), 16, false));
+  EXPECT_TRUE(engine::gpu_is_sooner(engine::search_effort(4000, 128, 7000), 2, true));
+  EXPECT_FALSE(engine::gpu_is_sooner(engine::search_effort(100, 8, 1), 2, true));
+  EXPECT_TRUE(engine::gpu_is_sooner(engine::search_effort(1'000'000, 128, 10'000), 16, false));
+  EXPECT_TRUE(engine::gpu_is_sooner(engine::search_effort(1'000'000, 128, -1), 16, false));
 }
 
 }  // namespace
