@@ -53,6 +53,7 @@ add_library(nearcode_objects OBJECT
   index/assign.cpp
   index/checks.cpp
   index/index.cpp
+  index/kmeans/kmeans.cpp
   index/self.cpp)
 target_link_libraries(nearcode_objects PUBLIC nearcode_settings)
 set_source_files_properties(engine/names.cpp PROPERTIES COMPILE_DEFINITIONS NEARCODE_VERSION="${PROJECT_VERSION}")

@@ -5,6 +5,7 @@
 #include "nearcode/context.hpp"
 #include "nearcode/error.hpp"
 #include "nearcode/index.hpp"
+#include "nearcode/kmeans.hpp"
 #include "nearcode/streaming.hpp"
 #include "nearcode/types.hpp"
 #include "nearcode/views.hpp"
