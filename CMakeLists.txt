@@ -52,6 +52,9 @@ add_library(nearcode_objects OBJECT
   engine/thread_pool.cpp
   index/assign.cpp
   index/checks.cpp
+  index/file/layout.cpp
+  index/file/reader.cpp
+  index/file/writer.cpp
   index/index.cpp
   index/kmeans/kmeans.cpp
   index/self.cpp)

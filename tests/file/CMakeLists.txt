@@ -1,0 +1,1 @@
+nearcode_add_test(file_tests container_test.cpp)
