@@ -16,8 +16,8 @@ class TimedSearcher final : public engine::Searcher {
       : inner_(std::move(inner)), context_(context), counters_(counters) {}
 
   [[nodiscard]] std::int64_t batch_capacity() const override { return inner_->batch_capacity(); }
-  void start_batch(const Vectors& queries, const Results& results) override {
-    inner_->start_batch(queries, results);
+  void start_batch(const Vectors& queries, const Results& results, std::int64_t first) override {
+    inner_->start_batch(queries, results, first);
   }
   std::int64_t start_pass(const engine::Pass& pass) override { return inner_->start_pass(pass); }
   engine::Progress finish_pass() override { return inner_->finish_pass(); }
@@ -55,6 +55,8 @@ class TimedBackend final : public engine::Backend {
  public:
   TimedBackend(const Backend& inner, benchmark::UserCounters& counters)
       : Backend(inner.shape(), inner.device()), inner_(inner), counters_(counters) {}
+
+  [[nodiscard]] Vectors rows() const override { return inner_->rows(); }
 
   [[nodiscard]] std::unique_ptr<engine::Searcher> searcher(const Context& context,
                                                            const engine::Job& job) const override {

@@ -8,6 +8,7 @@
 
 #include "engine/memory.hpp"
 #include "engine/plan.hpp"
+#include "kernels/selection.hpp"
 #include "nearcode/context.hpp"
 #include "nearcode/views.hpp"
 
@@ -24,18 +25,30 @@ struct Progress {
   std::optional<std::int64_t> bad_query = {};  ///< the first of the batch with an unacceptable value
 };
 
+class RangeCollector;
+
+/// How a search differs from one for the k nearest of all the rows.
+struct Scope {
+  kernels::Selection selection = {};
+  std::int64_t passing = max_rows;  ///< under a mask, the exact number of rows that pass
+  bool before_root = false;         ///< distances are those of `kernels::without_root`
+  RangeCollector* range = nullptr;  ///< takes every row within its limit; there are then no Results
+};
+
 /// What a searcher is set up for.
 struct Job {
   Vectors queries;  ///< all of them; for a stream, the layout of its largest batch
   Results results;  ///< likewise
-  std::int64_t k;   ///< results.k, or the number of rows if that is less; the rest is padding
+  std::int64_t k;   ///< results.k, or the number of rows that pass if that is less; the rest is padding
   std::span<const Pass> passes;
   int lanes = 1;  ///< searchers that work on the job side by side, and share the budget
+  Scope scope = {};
 };
 
 /// Searches one batch of queries at a time, for one thread, in scratch memory that it holds throughout.
 ///
-/// Each query is open or settled, and has a *bar*: the k-th best key verified so far, at first infinite.
+/// Each query is open or settled, and has a *bar*: the k-th best key verified so far, at first infinite. In a
+/// range search it is always the limit, and a query is settled once all its rows have been collected.
 /// The stages may only queue their work; `finish_pass` and `finish_batch` wait for it.
 class Searcher {
  public:
@@ -44,8 +57,8 @@ class Searcher {
   /// The most queries that `start_batch` takes; at least 1.
   [[nodiscard]] virtual std::int64_t batch_capacity() const = 0;
 
-  /// Opens every query of a batch.
-  virtual void start_batch(const Vectors& queries, const Results& results) = 0;
+  /// Opens every query of a batch, which starts at query `first` of the job.
+  virtual void start_batch(const Vectors& queries, const Results& results, std::int64_t first) = 0;
 
   /// Returns the most queries in a slice of this pass, or 0 if there is no room for it.
   /// There is always room for the exhaustive pass.
@@ -87,6 +100,9 @@ class Backend {
   [[nodiscard]] const IndexShape& shape() const { return shape_; }
   [[nodiscard]] Device device() const { return device_; }
 
+  /// As they were given, with a column stride of 1. On a GPU they may lie in host memory that it can read.
+  [[nodiscard]] virtual Vectors rows() const = 0;
+
   /// Throws OutOfMemory if the budget cannot hold the scratch for one query.
   [[nodiscard]] virtual std::unique_ptr<Searcher> searcher(const Context& context, const Job& job) const = 0;
 
@@ -95,7 +111,13 @@ class Backend {
   Device device_;
 };
 
-/// Throws InvalidInput for a row of `what` ("base" or "queries") with a value that is not acceptable.
+/// Lets a caller that searches a part of its queries, or reorders them, name the row as the user knows it.
+struct RefusedValue : InvalidInput {
+  RefusedValue(const std::string& message, std::int64_t row) : InvalidInput(message), row(row) {}
+  std::int64_t row;
+};
+
+/// Throws RefusedValue for a row of `what` ("base" or "queries") with a value that is not acceptable.
 [[noreturn]] void refuse_value(const char* what, std::int64_t row);
 
 }  // namespace nearcode::engine

@@ -29,15 +29,23 @@ std::int64_t host_batch_rows(const Vectors& queries, const Results& results) {
   return std::max<std::int64_t>(1, static_cast<std::int64_t>(rows));
 }
 
+std::vector<Pass> plan_for(const IndexShape& index, std::int64_t queries, std::int64_t k,
+                           const Scope& scope) {
+  std::vector<Pass> passes = plan_passes(index, queries, k);
+  if (scope.selection.members != nullptr) return {passes.back()};
+  return passes;
+}
+
 /// One call's plan, and the count of the queries that took each of its passes.
 class Search {
  public:
   Search(const Context& context, const Backend& backend, const Vectors& queries, const Results& results,
-         int lanes)
+         int lanes, const Scope& scope)
       : context_(context),
         backend_(backend),
-        passes_(plan_passes(backend.shape(), queries.rows, std::min(results.k, backend.shape().rows))),
-        job_{queries, results, std::min(results.k, backend.shape().rows), passes_, lanes},
+        k_(std::min({results.k, scope.selection.columns(backend.shape().rows), scope.passing})),
+        passes_(plan_for(backend.shape(), queries.rows, k_, scope)),
+        job_{queries, results, k_, passes_, lanes, scope},
         taken_(passes_.size()) {}
 
   /// Searches the queries numbered from `first_query`, in as many batches as the memory budget requires.
@@ -46,7 +54,7 @@ class Search {
     const std::int64_t step = even_step(queries.rows, searcher->batch_capacity());
     for (std::int64_t first = 0; first < queries.rows; first += step) {
       const std::int64_t count = std::min(step, queries.rows - first);
-      searcher->start_batch(queries.slice(first, count), results.slice(first, count));
+      searcher->start_batch(queries.slice(first, count), results.slice(first, count), first_query + first);
       settle(*searcher, first_query + first, count);
       searcher->finish_batch();
     }
@@ -96,6 +104,7 @@ class Search {
 
   const Context& context_;
   const Backend& backend_;
+  const std::int64_t k_;
   const std::vector<Pass> passes_;
   const Job job_;
   std::vector<std::atomic<std::int64_t>> taken_;
@@ -103,7 +112,7 @@ class Search {
 
 /// A CPU index whose queries or results are on a GPU takes them through host memory, a batch at a time.
 SearchReport search_through_host(const Context& context, const Backend& backend, const Vectors& queries,
-                                 const Results& results) {
+                                 const Results& results, const Scope& scope) {
   const std::int64_t step = std::min(queries.rows, host_batch_rows(queries, results));
   MemoryPool& memory = *context.resources().host_memory;
   const Block query_block = memory.allocate(step * row_bytes(queries), "a batch of queries");
@@ -115,7 +124,7 @@ SearchReport search_through_host(const Context& context, const Backend& backend,
     return part.device.is_cuda() ? results_in(result_block.data(), part, Device::cpu()) : part;
   };
   Search search(context, backend, host_queries(queries.slice(0, step)), host_results(results.slice(0, step)),
-                1);
+                1, scope);
   for (std::int64_t first = 0; first < queries.rows; first += step) {
     const Vectors in = queries.slice(first, std::min(step, queries.rows - first));
     const Results out = results.slice(first, in.rows);
@@ -128,9 +137,9 @@ SearchReport search_through_host(const Context& context, const Backend& backend,
 
 /// Batches from host memory go to a GPU in lanes, so that one's copies run beside another's kernels.
 SearchReport search_in_lanes(const Context& context, const Backend& backend, const Vectors& queries,
-                             const Results& results, std::int64_t step) {
+                             const Results& results, const Scope& scope, std::int64_t step) {
   cuda::synchronize(context, backend.device().ordinal);  // lanes have streams of their own
-  Search search(context, backend, queries.slice(0, step), results.slice(0, step), overlapping_lanes);
+  Search search(context, backend, queries.slice(0, step), results.slice(0, step), overlapping_lanes, scope);
   std::array<std::int64_t, overlapping_lanes> firsts = {};
   std::int64_t next = 0;
   run_lanes(
@@ -149,35 +158,35 @@ SearchReport search_in_lanes(const Context& context, const Backend& backend, con
 }  // namespace
 
 void refuse_value(const char* what, std::int64_t row) {
-  throw InvalidInput(
-      fmt::format("row {} of the {} holds NaN, infinity or a value beyond float32's range", row, what));
+  throw RefusedValue(
+      fmt::format("row {} of the {} holds NaN, infinity or a value beyond float32's range", row, what), row);
 }
 
 SearchReport search_view(const Context& context, const Backend& backend, const Vectors& queries,
-                         const Results& results) {
+                         const Results& results, const Scope& scope) {
   if (queries.rows == 0) return {};
   const bool reads_gpu = queries.device.is_cuda();
   const bool writes_gpu = results.device.is_cuda();
   if (!backend.device().is_cuda()) {
-    if (reads_gpu || writes_gpu) return search_through_host(context, backend, queries, results);
+    if (reads_gpu || writes_gpu) return search_through_host(context, backend, queries, results, scope);
   } else if (!reads_gpu || !writes_gpu) {
     const std::int64_t step = host_batch_rows(queries, results);
-    if (queries.rows > step) return search_in_lanes(context, backend, queries, results, step);
+    if (queries.rows > step) return search_in_lanes(context, backend, queries, results, scope, step);
   }
-  Search search(context, backend, queries, results, 1);
+  Search search(context, backend, queries, results, 1, scope);
   search.run(0, queries, results);
   return search.report();
 }
 
 SearchReport search_stream(const Context& context, const Backend& backend, Source& source, std::int64_t k,
-                           Sink& sink) {
+                           Sink& sink, const Scope& scope) {
   const bool on_gpu = backend.device().is_cuda();
   Vectors queries(nullptr, source.type(), 0, source.dimension());
   Results results;
   results.k = k;
   results.distance_type = sink.distance_type();
   queries.rows = results.queries = host_batch_rows(queries, results);
-  Search search(context, backend, queries, results, on_gpu ? overlapping_lanes : 1);
+  Search search(context, backend, queries, results, on_gpu ? overlapping_lanes : 1, scope);
   MemoryPool& memory =
       on_gpu ? cuda::pinned_pool(context, backend.device().ordinal) : *context.resources().host_memory;
 

@@ -63,6 +63,9 @@ IndexShape choose_route(std::int64_t rows, std::int64_t dimension, const IndexOp
 /// The passes in order, ending with the exhaustive one. `k` is at most the number of rows.
 std::vector<Pass> plan_passes(const IndexShape& index, std::int64_t queries, std::int64_t k);
 
+/// Those of a range search, whose thresholds come from its radius.
+std::vector<Pass> plan_range_passes(const IndexShape& index);
+
 /// The most queries to give a pass at once, so that cancellation is seen often enough.
 std::int64_t longest_slice(const IndexShape& index, const Pass& pass, int threads);
 

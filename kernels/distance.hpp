@@ -1,13 +1,14 @@
 // The float64 arithmetic that defines every answer, on the host and on the device.
 //
 // A sum over the dimensions has eight partial sums. Element i goes to partial sum i mod 8, in rising order,
-// with one fused multiply-add. They are then folded in halves: 0..3 += 4..7, 0..1 += 2..3, 0 += 1. Eight
+// with one rounded addition. They are then folded in halves: 0..3 += 4..7, 0..1 += 2..3, 0 += 1. Eight
 // lanes of a warp and one or two SIMD registers both follow that order at full speed. Padding with zeros
 // changes no result. Nothing here has a product beside a sum that a compiler could contract.
 //
 // Rows are ordered by a *key*, of which smaller is nearer, and then by id.
 #pragma once
 
+#include <bit>
 #include <cmath>
 #include <cstdint>
 
@@ -34,6 +35,39 @@ struct AddProduct {
     return std::fma(left, right, sum);
   }
 };
+
+struct AddAbsoluteDifference {
+  NEARCODE_SHARED double operator()(double sum, double left, double right) const {
+    return sum + std::fabs(left - right);
+  }
+};
+
+NEARCODE_SHARED int count_bits(std::uint32_t bits) {
+#ifdef __CUDA_ARCH__
+  return __popc(bits);
+#else
+  return std::popcount(bits);
+#endif
+}
+
+/// The values are bytes. The sum is exact, so a kernel may count the bits in any order.
+struct AddDifferingBits {
+  NEARCODE_SHARED double operator()(double sum, double left, double right) const {
+    return sum + count_bits(static_cast<std::uint32_t>(static_cast<int>(left) ^ static_cast<int>(right)));
+  }
+};
+
+/// Calls `function` with the one of the four above whose sum is behind the key of `metric`.
+#ifdef __CUDACC__
+#pragma nv_exec_check_disable
+#endif
+template <class Function>
+NEARCODE_SHARED auto with_sum_of(Metric metric, Function&& function) {
+  if (is_euclidean(metric)) return function(AddSquaredDifference());
+  if (metric == Metric::manhattan) return function(AddAbsoluteDifference());
+  if (metric == Metric::hamming) return function(AddDifferingBits());
+  return function(AddProduct());
+}
 
 /// The whole sum on one thread.
 template <class Add, class Left, class Right>
@@ -62,8 +96,7 @@ NEARCODE_SHARED double cosine_distance(double product, double left_squares, doub
   return std::fmin(std::fmax(1 - cosine, 0.0), 2.0);
 }
 
-/// The key from the ordered sum: of squared differences for the Euclidean metrics, otherwise of products.
-/// The vectors' own ordered sums of squares matter under cosine alone.
+/// The key from the metric's ordered sum. The vectors' own ordered sums of squares matter under cosine alone.
 NEARCODE_SHARED double key_of(Metric metric, double sum, double query_squares, double row_squares) {
   if (metric == Metric::cosine) return cosine_distance(sum, query_squares, row_squares);
   return metric == Metric::inner_product ? 0 - sum : sum;  // 0 - x is never -0
@@ -72,6 +105,11 @@ NEARCODE_SHARED double key_of(Metric metric, double sum, double query_squares, d
 NEARCODE_SHARED double distance_of(Metric metric, double key) {
   if (metric == Metric::euclidean) return std::sqrt(key);
   return metric == Metric::inner_product ? 0 - key : key;
+}
+
+/// The metric with the same keys whose distances round nothing. Its `distance_of` is its own inverse.
+NEARCODE_SHARED constexpr Metric without_root(Metric metric) {
+  return metric == Metric::euclidean ? Metric::sqeuclidean : metric;
 }
 
 struct Neighbor {

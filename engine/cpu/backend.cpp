@@ -14,6 +14,8 @@ class CpuBackend final : public Backend {
   CpuBackend(const Context& context, const Vectors& rows, const IndexShape& shape, bool borrow)
       : Backend(shape, Device::cpu()), rows_(context, rows, shape, borrow) {}
 
+  [[nodiscard]] Vectors rows() const override { return rows_.vectors(); }
+
   [[nodiscard]] std::unique_ptr<Searcher> searcher(const Context& context, const Job& job) const override {
     return make_searcher(context, rows_, job);
   }

@@ -47,7 +47,7 @@ class CpuSearcher final : public Searcher {
 
   [[nodiscard]] std::int64_t batch_capacity() const override { return capacity_; }
 
-  void start_batch(const Vectors& queries, const Results& results) override {
+  void start_batch(const Vectors& queries, const Results& results, std::int64_t /*first*/) override {
     batch_.queries = queries;
     batch_.results = results;
     open_ = {scratch_.data<OpenQuery>(), static_cast<std::size_t>(queries.rows)};

@@ -25,6 +25,7 @@ class GpuRows final : public Backend {
   /// The GPU must be current.
   GpuRows(const Context& context, int ordinal, const Vectors& rows, const IndexShape& shape, bool borrow);
 
+  [[nodiscard]] Vectors rows() const override { return stored_.vectors; }
   [[nodiscard]] std::unique_ptr<Searcher> searcher(const Context& context, const Job& job) const override;
 
   [[nodiscard]] const gpu::StoredRows& stored() const { return stored_; }

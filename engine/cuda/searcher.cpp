@@ -53,7 +53,7 @@ class GpuSearcher final : public Searcher {
 
   [[nodiscard]] std::int64_t batch_capacity() const override { return batch_capacity_; }
 
-  void start_batch(const Vectors& queries, const Results& results) override {
+  void start_batch(const Vectors& queries, const Results& results, std::int64_t /*first*/) override {
     guard_.mark_busy();
     if (queries.device.is_cuda()) check_on_device("queries", queries.data, queries.device);
     if (results.device.is_cuda()) {
@@ -148,7 +148,7 @@ class GpuSearcher final : public Searcher {
                                   static_cast<int>(std::min(slice_.chunk, rows - first))};
       gpu::compute_keys(queue_, batch_, slice_.slots, feed.bring(rows_.stored(), first, matrix.row_count),
                         matrix);
-      gpu::merge_keys(queue_, slice_.slots, batch_.k, matrix, slice_.entries);
+      gpu::merge_keys(queue_, batch_, slice_.slots, matrix, slice_.entries);
     }
     gpu::deliver(queue_, batch_, slice_.slots, rows_.shape().metric, slice_.entries);
   }

@@ -98,7 +98,9 @@ void sort_entries(Queue queue, const Slots& slots, const Entries& entries) {
         "to sort the neighbours");
 }
 
-void merge_keys(Queue queue, const Slots& slots, int k, const KeyMatrix& matrix, const Entries& entries) {
+void merge_keys(Queue queue, const Batch& batch, const Slots& slots, const KeyMatrix& matrix,
+                const Entries& entries) {
+  const int k = batch.k;
   if (k > longest_block_result) {
     launch(append_kernel, queue, blocks_for(slots.count * entries.width, threads), threads, 0, slots.count, k,
            matrix, entries);

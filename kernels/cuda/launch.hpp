@@ -103,7 +103,8 @@ void verify_all(Queue queue, const Batch& batch, const Slots& slots, const Store
 
 // ---- exhaustive.cu ----
 
-/// The keys of rows `first_row` and on, as [slot][row_count].
+/// The keys of each slot's RowList from column `first_row` on, as [slot][row_count]. A row that the batch's
+/// selection does not admit has an infinite key, and nothing is written past the end of a list.
 struct KeyMatrix {
   double* keys;
   int first_row;
@@ -120,7 +121,8 @@ void sort_entries(Queue queue, const Slots& slots, const Entries& entries);
 
 /// Keeps the k best so far, in order, at the start of each slot's entries. Beyond `longest_block_result`
 /// the entries need room for the matrix's rows too.
-void merge_keys(Queue queue, const Slots& slots, int k, const KeyMatrix& matrix, const Entries& entries);
+void merge_keys(Queue queue, const Batch& batch, const Slots& slots, const KeyMatrix& matrix,
+                const Entries& entries);
 
 /// Writes the results of the slots whose sorted entries are proven.
 void deliver(Queue queue, const Batch& batch, const Slots& slots, Metric metric, const Entries& entries);

@@ -9,6 +9,7 @@
 #include <cstdint>
 
 #include "kernels/bound.hpp"
+#include "kernels/selection.hpp"
 #include "nearcode/views.hpp"
 
 namespace nearcode::kernels::cuda {
@@ -30,6 +31,7 @@ struct Codes {
   Precision precision = Precision::float16;
   int dimension = 0;
   int block_vectors = 1;
+  bool are_bits = false;  ///< under hamming: int8 codes that are the bytes as given, multiplied bit by bit
 
   [[nodiscard]] NEARCODE_SHARED int code_bytes() const { return precision == Precision::int8 ? 1 : 2; }
   [[nodiscard]] NEARCODE_SHARED int slabs() const { return divide_up(dimension * code_bytes(), slab_bytes); }
@@ -59,6 +61,7 @@ struct alignas(16) TileTerms {
 template <class Score>
 struct TileHeader {
   TileTerms terms;
+  unsigned members[lanes_per_query];  ///< of each lane's group, a bit for each that has a row
 };
 
 /// float16 leaves time to add each row's own bias. A place with no row has NaN, which no comparison passes.
@@ -120,6 +123,8 @@ struct Batch {
   double* bars = nullptr;              ///< valid once there is an open list
   const std::int32_t* open = nullptr;  ///< null in the first pass, when all are open
   Signals* signals = nullptr;
+  Selection selection = {};
+  double limit = HUGE_VAL;  ///< the first bar: the largest key that a range search takes
 };
 
 /// A slice of the open queries, indexed by slot.
