@@ -30,6 +30,7 @@ set_source_files_properties(kernels/cuda/assign_wgmma.cu kernels/cuda/screen_wgm
 
 set_target_properties(nearcode_objects PROPERTIES CUDA_ARCHITECTURES OFF)
 target_sources(nearcode_objects PRIVATE
+  engine/cuda/assign.cpp
   engine/cuda/cublas.cpp
   engine/cuda/feed.cpp
   engine/cuda/homes.cpp
@@ -43,6 +44,8 @@ target_sources(nearcode_objects PRIVATE
   kernels/cuda/entries.cu
   kernels/cuda/exhaustive.cu
   kernels/cuda/gather.cu
+  kernels/cuda/lookup_narrow.cu
+  kernels/cuda/lookup_tiles.cu
   kernels/cuda/pack.cu
   kernels/cuda/prepare.cu
   kernels/cuda/screen_dense.cu

@@ -36,7 +36,9 @@ std::vector<std::vector<double>> placed_rows(const Vectors& sample, Metric metri
 }  // namespace
 
 Vectors frame_sample(const Vectors& rows) {
-  const std::int64_t wanted = std::clamp<std::int64_t>(32'768 / rows.dimension, 31, 127);
+  // The medians are much of the time that a small index takes to build.
+  const std::int64_t wanted =
+      std::clamp<std::int64_t>(std::min(32'768 / rows.dimension, rows.rows / 256), 31, 127);
   Vectors sample = rows.slice(0, std::min(rows.rows, wanted));
   if (sample.rows > 0) sample.row_stride *= rows.rows / sample.rows;
   return sample;

@@ -1,4 +1,5 @@
 // Stands for the CUDA back end in a build without it: every use is refused.
+#include "engine/cuda/assign.hpp"
 #include "engine/cuda/backend.hpp"
 
 namespace nearcode::engine::cuda {
@@ -10,6 +11,8 @@ namespace {
 
 bool is_started(int /*ordinal*/) { return false; }
 int device_count() { refuse(); }
+void assign(const Context& /*context*/, const kernels::Lookup& /*lookup*/, Route /*route*/) { refuse(); }
+void repack(const Context& /*context*/, Backend& /*backend*/) { refuse(); }
 DeviceInfo describe_device(int /*ordinal*/) { refuse(); }
 const DeviceInfo& describe_device(const Context& /*context*/, int /*ordinal*/) { refuse(); }
 void copy_to_device(const Context& /*context*/, const Vectors& /*from*/, void* /*dense_rows*/,

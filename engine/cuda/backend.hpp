@@ -20,6 +20,11 @@ const DeviceInfo& describe_device(const Context& context, int ordinal);
 std::unique_ptr<Backend> make_backend(const Context& context, int ordinal, const Vectors& rows,
                                       const IndexShape& shape, bool borrow);
 
+/// For a GPU index of borrowed rows on that GPU, whose values the caller has changed to other acceptable
+/// ones: queues the rounding of them anew. The frame and the order stay, so it is quick while the rows are
+/// much alike.
+void repack(const Context& context, Backend& backend);
+
 /// The context's budget on a GPU.
 MemoryPool& device_pool(const Context& context, int ordinal);
 

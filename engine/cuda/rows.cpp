@@ -55,9 +55,8 @@ RankingBytes ranking_bytes(std::int64_t rows) {
 /// Enough scratch to take a query through rows that are in host memory.
 std::size_t least_for_streaming(std::int64_t dimension) { return (2U << 20U) + 1024 * dimension; }
 
-void copy_and_wait(void* to, const void* from, std::size_t bytes, gpu::Queue queue) {
+void queue_copy(void* to, const void* from, std::size_t bytes, gpu::Queue queue) {
   gpu::check(cudaMemcpyAsync(to, from, bytes, cudaMemcpyDefault, queue.stream), "to copy memory");
-  StreamGuard(queue.stream).wait();
 }
 
 void fill(void* memory, int byte, std::size_t bytes, gpu::Queue queue) {
@@ -68,7 +67,30 @@ std::int64_t padded_centre(std::int64_t dimension) {
   return round_up<std::int64_t>(dimension, gpu::slab_bytes);
 }
 
+/// What passes between the host and the GPU while an index is built, in pinned memory.
+struct Exchange {
+  Exchange(const Vectors& rows, std::byte* memory) {
+    Carver carver(memory);
+    first_bad = carver.take<unsigned>(1);
+    counts = carver.take<gpu::ClassCounts>(1);
+    centre = carver.take<double>(padded_centre(rows.dimension));
+    sample = carver.take<std::byte>(static_cast<std::int64_t>(dense_bytes(frame_sample(rows))));
+    bytes = carver.used();
+  }
+
+  unsigned* first_bad;
+  gpu::ClassCounts* counts;
+  double* centre;
+  std::byte* sample;
+  std::size_t bytes;
+};
+
 }  // namespace
+
+void repack(const Context& context, Backend& backend) {
+  const DeviceScope scope(backend.device().ordinal);
+  dynamic_cast<GpuRows&>(backend).repack(Gpu::of(context, backend.device().ordinal).queue(context.stream()));
+}
 
 std::unique_ptr<Backend> make_backend(const Context& context, int ordinal, const Vectors& rows,
                                       const IndexShape& shape, bool borrow) {
@@ -85,7 +107,8 @@ GpuRows::GpuRows(const Context& context, int ordinal, const Vectors& rows, const
   Gpu& gpu = Gpu::of(context, ordinal);
   const gpu::Queue queue{context.stream(), gpu.processors};
   if (rows.device.is_cuda() && rows.rows > 0) check_on_device("base", rows.data, rows.device);
-  const auto [values, squares, centre] = allocate(rows, borrow);
+  const auto [values, centre] = allocate(rows, borrow);
+  const Block pinned = host_pool_->allocate(Exchange(rows, nullptr).bytes, "the index");
 
   Transfer transfer(context, gpu, queue.stream);
   StreamGuard guard(queue.stream);
@@ -95,9 +118,9 @@ GpuRows::GpuRows(const Context& context, int ordinal, const Vectors& rows, const
   } else if (values != nullptr) {
     transfer.to_device(rows, values);
   }
-  check_and_frame(context, queue, squares, centre);
+  check_and_frame(queue, centre, pinned.data());
   context.throw_if_cancelled();
-  if (rows.rows > 0 && shape.route != Route::direct) put_in_order(queue);
+  if (rows.rows > 0 && shape.route != Route::direct) put_in_order(queue, pinned.data());
   for (const Precision precision : first_precisions(shape)) pack(precision, queue, Searches::are_awaited);
 }
 
@@ -125,7 +148,7 @@ GpuRows::Arrays GpuRows::allocate(const Vectors& rows, bool borrow) {
     const auto in = [&](Home home) -> Carver& { return home == Home::gpu ? on_gpu : on_host; };
     if (!is_borrowed)
       arrays.values = in(rows_home_).take<std::byte>(static_cast<std::int64_t>(dense_bytes(rows)));
-    if (is_cosine) arrays.squares = in(squares_home).take<double>(rows.rows);
+    if (is_cosine) squares_ = in(squares_home).take<double>(rows.rows);
     arrays.centre = on_gpu.take<double>(padded_centre(rows.dimension));
     order_ = in(order_home).take<std::int32_t>(places);
     return std::pair(on_gpu.used(), on_host.used());
@@ -139,32 +162,40 @@ GpuRows::Arrays GpuRows::allocate(const Vectors& rows, bool borrow) {
 
   stored_ = {{is_borrowed ? rows.data : arrays.values, rows.type, rows.rows, rows.dimension, device()},
              shape().metric,
-             arrays.squares};
+             squares_};
   if (is_borrowed && rows.device.is_cuda()) stored_.vectors.row_stride = rows.row_stride;
   return arrays;
 }
 
-void GpuRows::check_and_frame(const Context& context, gpu::Queue queue, double* squares, double* centre) {
+void GpuRows::check_and_frame(gpu::Queue queue, double* centre, std::byte* pinned) {
   const Vectors& rows = stored_.vectors;
-  if (rows.rows > 0) {
-    auto* first_bad_on_device = reinterpret_cast<unsigned*>(centre);  // not in use yet
-    unsigned first_bad = 0;
-    fill(first_bad_on_device, 0xff, sizeof first_bad, queue);
-    gpu::check_rows(queue, rows, squares, first_bad_on_device);
-    copy_and_wait(&first_bad, first_bad_on_device, sizeof first_bad, queue);
-    if (first_bad < rows.rows) refuse_value("base", first_bad);
-  }
   const Vectors sample = frame_sample(rows);
-  std::vector<double> sample_values(sample.rows * sample.dimension);  // room for any type
-  download(context, sample, sample_values.data());
+  const Exchange exchange(rows, pinned);
+  if (rows.rows > 0) {
+    auto* first_bad = reinterpret_cast<unsigned*>(centre);  // not in use yet
+    fill(first_bad, 0xff, sizeof *first_bad, queue);
+    gpu::check_rows(queue, rows, squares_, first_bad);
+    gpu::gather(queue, sample, exchange.sample, sample.type);
+    queue_copy(exchange.first_bad, first_bad, sizeof *first_bad, queue);
+    StreamGuard(queue.stream).wait();
+    if (*exchange.first_bad < rows.rows) refuse_value("base", *exchange.first_bad);
+  }
   CentredFrame chosen =
-      choose_frame({sample_values.data(), sample.type, sample.rows, sample.dimension}, shape().metric);
+      choose_frame({exchange.sample, sample.type, sample.rows, sample.dimension}, shape().metric);
   chosen.centre.resize(padded_centre(rows.dimension));
-  copy_and_wait(centre, chosen.centre.data(), chosen.centre.size() * sizeof(double), queue);
+  std::ranges::copy(chosen.centre, exchange.centre);
+  queue_copy(centre, exchange.centre, chosen.centre.size() * sizeof(double), queue);
   frame_ = {chosen.frame, centre};
 }
 
-void GpuRows::put_in_order(gpu::Queue queue) {
+void GpuRows::repack(gpu::Queue queue) {
+  if (squares_ != nullptr) gpu::check_rows(queue, stored_.vectors, squares_, nullptr);
+  for (const Copy& copy : copies_) {
+    if (copy.memory.size() > 0) gpu::pack_rows(queue, stored_, frame_, copy.rows);
+  }
+}
+
+void GpuRows::put_in_order(gpu::Queue queue, std::byte* pinned) {
   const std::int64_t rows = shape().rows;
   const RankingBytes bytes = ranking_bytes(rows);
   const MemoryPool::Usage usage = gpu_pool_->usage();
@@ -177,10 +208,11 @@ void GpuRows::put_in_order(gpu::Queue queue) {
   Carver on_host(host_scratch.data());
   gpu::RowRanking ranking = lay_out_ranking(rows, on_gpu, pairs_fit ? on_gpu : on_host);
 
-  gpu::ClassCounts counts{};
+  gpu::ClassCounts& counts = *Exchange(stored_.vectors, pinned).counts;
   fill(ranking.class_counts, 0, sizeof counts, queue);
   gpu::rank_rows(queue, stored_, frame_, ranking);
-  copy_and_wait(counts.data(), ranking.class_counts, sizeof counts, queue);
+  queue_copy(counts.data(), ranking.class_counts, sizeof counts, queue);
+  StreamGuard(queue.stream).wait();
   counts[0] = static_cast<int>(rows) - std::reduce(counts.begin(), counts.end());
 
   tiles_ = gpu::order_rows(queue, ranking, counts, order_);

@@ -28,6 +28,8 @@ class GpuRows final : public Backend {
   [[nodiscard]] Vectors rows() const override { return stored_.vectors; }
   [[nodiscard]] std::unique_ptr<Searcher> searcher(const Context& context, const Job& job) const override;
 
+  void repack(gpu::Queue queue);
+
   [[nodiscard]] const gpu::StoredRows& stored() const { return stored_; }
   [[nodiscard]] const gpu::DeviceFrame& frame() const { return frame_; }
 
@@ -51,7 +53,6 @@ class GpuRows final : public Backend {
   /// What the constructor has yet to fill.
   struct Arrays {
     std::byte* values = nullptr;  ///< null if the rows are borrowed
-    double* squares = nullptr;
     double* centre = nullptr;
   };
 
@@ -60,8 +61,8 @@ class GpuRows final : public Backend {
   [[nodiscard]] Copy& copy_in(Precision precision) const {
     return copies_.at(precision == Precision::int8 ? 0 : 1);
   }
-  void check_and_frame(const Context& context, gpu::Queue queue, double* squares, double* centre);
-  void put_in_order(gpu::Queue queue);
+  void check_and_frame(gpu::Queue queue, double* centre, std::byte* pinned);
+  void put_in_order(gpu::Queue queue, std::byte* pinned);
   const gpu::PackedRows& pack(Precision precision, gpu::Queue queue, Searches searches) const;
 
   std::shared_ptr<MemoryPool> gpu_pool_;
@@ -72,6 +73,7 @@ class GpuRows final : public Backend {
   Home rows_home_ = Home::gpu;
   gpu::StoredRows stored_;
   gpu::DeviceFrame frame_;
+  double* squares_ = nullptr;
   std::int32_t* order_ = nullptr;
   int tiles_ = 0;
   mutable std::mutex copies_mutex_;

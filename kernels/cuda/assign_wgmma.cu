@@ -8,6 +8,7 @@
 #include <cuda_fp16.h>
 
 #include "kernels/cuda/keys.cuh"
+#include "kernels/cuda/runners.cuh"
 #include "kernels/cuda/wgmma_pipeline.cuh"
 
 namespace nearcode::kernels::cuda {
@@ -104,16 +105,6 @@ __device__ QueryTerms terms_of_side(const Arguments& arguments, float per_steps,
   return terms;
 }
 
-/// The earlier hits of a lane that were still in the running when a later one came. There are seldom any, so
-/// they are in local memory.
-struct Runners {
-  static constexpr int capacity = 6;
-  Hit (&hits)[2][capacity];
-  int counts[2] = {0, 0};
-
-  __device__ void keep(int side, const Hit& hit) { hits[side][min(counts[side]++, capacity - 1)] = hit; }
-};
-
 /// Lanes 2p and 2p + 1 are *pair* p. The pairs of a quad take its two sides.
 __device__ int query_of_pair(int first_query, int pair) { return first_query + pair / 2 + pair % 2 * 8; }
 
@@ -204,25 +195,15 @@ __device__ Sums pair_sums(const Arguments& arguments, std::byte* const (&buffers
 
 /// Takes the next row that a quad holds for a side and that is still in the running, as a name, or gives -1.
 __device__ std::int32_t take_name(RunningBest<Runners>& running, int side) {
-  Hit& hit = running.hits[side];
-  Runners& runners = running.keeper;
-  const auto is_live = [&] { return hit.members != 0 && hit.upper > running.thresholds[side]; };
-  while (!is_live() && runners.counts[side] > 0) hit = runners.hits[side][--runners.counts[side]];
-  const std::int32_t own = is_live() ? hit.last() : -1;
+  const std::int32_t own = has_own_name(running, side) ? running.hits[side].last() : -1;
   const std::int32_t name = fold<lanes_per_query>(own, Larger());
-  if (own >= 0 && own == name) hit.drop_last();
+  if (own >= 0 && own == name) running.hits[side].drop_last();
   return name;
 }
 
 __device__ void settle(const Arguments& arguments, const std::int32_t* order, std::byte* const (&buffers)[2],
                        RunningBest<Runners>& running, int first_query) {
-#pragma unroll
-  for (int side = 0; side < 2; ++side) {
-    const unsigned overflows = __ballot_sync(whole_warp, running.keeper.counts[side] > Runners::capacity);
-    if ((overflows >> (warp_lane() & 28U) & 0xfU) == 0) continue;
-    running.keeper.counts[side] = 0;
-    running.hits[side].members = 0;
-  }
+  drop_overflowed(running);
   const StoredRows& stored = arguments.rows;
   const auto take_row = [&] {
     const std::int32_t names[2] = {take_name(running, 0), take_name(running, 1)};

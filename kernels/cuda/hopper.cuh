@@ -90,6 +90,12 @@ __device__ inline void multiply(int (&sums)[64], unsigned queries, unsigned rows
                : "l"(descriptor(queries)), "l"(descriptor(rows)), "r"(add));
 }
 
+__device__ inline void multiply_tf32(float (&sums)[64], unsigned queries, unsigned rows, int add) {
+  asm volatile(NEARCODE_WGMMA("m64n128k8.f32.tf32.tf32", ", 1, 1")
+               : NEARCODE_64("+f", sums)
+               : "l"(descriptor(queries)), "l"(descriptor(rows)), "r"(add));
+}
+
 __device__ inline void begin_multiplying() { asm volatile("wgmma.fence.sync.aligned;" ::: "memory"); }
 
 __device__ inline void commit_multiplying() { asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory"); }

@@ -38,7 +38,8 @@ __global__ __launch_bounds__(threads) void check_kernel(Vectors rows, double* sq
   const std::int64_t row = min(grid_thread() / team_size, rows.rows - 1);
   const T* values = vector_in<T>(rows, row);
   const auto dimension = static_cast<int>(rows.dimension);
-  if (!team_accepts(values, dimension)) atomicMin(first_bad, static_cast<unsigned>(row));
+  if (first_bad != nullptr && !team_accepts(values, dimension))
+    atomicMin(first_bad, static_cast<unsigned>(row));
   if (squares == nullptr) return;
   const double sum = team_sum(AddProduct(), values, values, dimension);
   if (team_lane() == 0) squares[row] = sum;

@@ -7,7 +7,7 @@
 // slabs ahead; one __syncthreads a slab says both that a stage has landed and that the one before is free.
 #include <cuda_pipeline_primitives.h>
 
-#include "kernels/cuda/epilogues.cuh"
+#include "kernels/cuda/mma.cuh"
 
 namespace nearcode::kernels::cuda {
 namespace {
@@ -27,47 +27,6 @@ __device__ void copy_async(std::byte (&shared)[Bytes], const std::byte* global) 
 #pragma unroll
   for (int first = 0; first < Bytes; first += threads * 16) {
     __pipeline_memcpy_async(shared + first + threadIdx.x * 16, global + first + threadIdx.x * 16, 16);
-  }
-}
-
-/// Loads four matrices of 8 vectors by 16 bytes. Each lane names one vector's chunk.
-__device__ uint4 load_matrices(const std::byte* slab, int vector, int chunk) {
-  uint4 words;
-  asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0, %1, %2, %3}, [%4];"
-               : "=r"(words.x), "=r"(words.y), "=r"(words.z), "=r"(words.w)
-               : "r"(static_cast<unsigned>(__cvta_generic_to_shared(slab + swizzled(vector, chunk * 16)))));
-  return words;
-}
-
-// sums += 16 queries x 8 rows over 32 bytes of each.
-__device__ void multiply(float* sums, uint4 queries, unsigned low, unsigned high) {
-  asm("mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, "
-      "{%0, %1, %2, %3};"
-      : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3])
-      : "r"(queries.x), "r"(queries.y), "r"(queries.z), "r"(queries.w), "r"(low), "r"(high));
-}
-
-__device__ void multiply(int* sums, uint4 queries, unsigned low, unsigned high) {
-  asm("mma.sync.aligned.m16n8k32.row.col.s32.s8.s8.s32 {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, "
-      "{%0, %1, %2, %3};"
-      : "+r"(sums[0]), "+r"(sums[1]), "+r"(sums[2]), "+r"(sums[3])
-      : "r"(queries.x), "r"(queries.y), "r"(queries.z), "r"(queries.w), "r"(low), "r"(high));
-}
-
-template <class Score>
-__device__ void multiply_slab(Scores<Score>& scores, const Stage& stage, int steps) {
-  const int lane = warp_lane();
-  const int first_query = static_cast<int>(threadIdx.x / warp_size) * warp_queries;
-#pragma unroll
-  for (int step = 0; step < slab_bytes / step_bytes; ++step) {
-    if (step >= steps) break;
-    const uint4 queries = load_matrices(stage.queries, first_query + lane % 16, 2 * step + lane / 16);
-#pragma unroll
-    for (int first = 0; first < tile_rows; first += 16) {
-      const uint4 rows = load_matrices(stage.rows, first + lane / 16 * 8 + lane % 8, 2 * step + lane / 8 % 2);
-      multiply(scores.values + first / 2, queries, rows.x, rows.y);
-      multiply(scores.values + first / 2 + 4, queries, rows.z, rows.w);
-    }
   }
 }
 
@@ -106,7 +65,8 @@ __global__ __launch_bounds__(threads, 2) void mma_kernel(const __grid_constant__
       __syncthreads();
       fetch(ring[(stage + stages - 1) % stages]);
       if (has_queries)
-        multiply_slab(scores, ring[stage], rows.codes.steps() - slab * (slab_bytes / step_bytes));
+        mma::multiply_slab<mma::OfCodes>(scores, ring[stage].queries, ring[stage].rows,
+                                         rows.codes.steps() - slab * (slab_bytes / step_bytes));
     }
     if (!has_queries) continue;
     Interval intervals[2];

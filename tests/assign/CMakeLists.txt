@@ -1,0 +1,1 @@
+nearcode_add_test(assign_tests assign_test.cpp)
