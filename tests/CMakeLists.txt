@@ -16,6 +16,7 @@ function(nearcode_add_test name)
   gtest_discover_tests(${name} DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60 NO_PRETTY_VALUES)
 endfunction()
 
+add_subdirectory(assign)
 add_subdirectory(cpu)
 add_subdirectory(engine)
 add_subdirectory(search)

@@ -6,7 +6,10 @@ execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
 find_package(nanobind CONFIG REQUIRED)
 
 set(package ${PROJECT_BINARY_DIR}/python/nearcode)
-nanobind_add_module(nearcode_python STABLE_ABI NB_SUPPRESS_WARNINGS NB_DOMAIN nearcode arrays.cpp files.cpp
+nanobind_add_module(nearcode_python STABLE_ABI NB_SUPPRESS_WARNINGS NB_DOMAIN nearcode
+  arrays.cpp
+  assign.cpp
+  files.cpp
   module.cpp)
 target_link_libraries(nearcode_python PRIVATE nearcode nearcode_settings)
 set_target_properties(nearcode_python PROPERTIES

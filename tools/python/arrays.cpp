@@ -56,22 +56,25 @@ Device memory_of(const char* what, int device_type, int ordinal) {
 }
 
 /// CuPy divides byte strides as unsigned numbers, so a negative one is right only once multiplied back.
-std::int64_t stride_of(const Input& array, std::size_t axis) {
+template <class Array>
+std::int64_t stride_of(const Array& array, std::size_t axis) {
   const std::size_t size = array.itemsize();
   return static_cast<std::int64_t>(array.stride(axis) * size) / static_cast<std::int64_t>(size);
 }
 
 Vectors view(const char* what, const Input& array) {
   const std::size_t last = array.ndim() - 1;
-  Vectors vectors(array.data(), element_type(what, array.dtype()), last == 0 ? 1 : array.shape_ptr()[0],
-                  array.shape_ptr()[last], memory_of(what, array.device_type(), array.device_id()));
+  Vectors vectors(array.data(), element_type(what, array.dtype()),
+                  last == 0 ? 1 : array.shape_ptr()[last - 1], array.shape_ptr()[last],
+                  memory_of(what, array.device_type(), array.device_id()));
   // Frameworks put any number in the stride of an axis that has one element.
-  if (vectors.rows > 1) vectors.row_stride = stride_of(array, 0);
+  if (vectors.rows > 1) vectors.row_stride = stride_of(array, last - 1);
   if (vectors.dimension > 1) vectors.column_stride = stride_of(array, last);
   return vectors;
 }
 
-[[noreturn]] void refuse_shape(const char* what, const Input& array, const char* expected) {
+template <class Array>
+[[noreturn]] void refuse_shape(const char* what, const Array& array, const char* expected) {
   throw InvalidInput(fmt::format("the shape of the {} is ({}{}); expected {}", what,
                                  fmt::join(array.shape_ptr(), array.shape_ptr() + array.ndim(), ", "),
                                  array.ndim() == 1 ? "," : "", expected));
@@ -91,6 +94,29 @@ Vectors queries_view(const Input& queries, std::int64_t dimension) {
   Vectors vectors = view("queries", queries);
   if (vectors.rows == 0 && vectors.dimension == 0) vectors.dimension = dimension;
   return vectors;
+}
+
+VectorSets sets_view(const char* what, const Input& array) {
+  if (array.ndim() == 2) return view(what, array);
+  if (array.ndim() != 3) refuse_shape(what, array, "(rows, dimension) or (sets, rows, dimension)");
+  const std::int64_t count = array.shape_ptr()[0];
+  return {view(what, array), count, count > 1 ? stride_of(array, 0) : 0};
+}
+
+MatrixView<std::int64_t> integers_view(const char* what, const Output& array) {
+  if (array.dtype() != scalar(Code::Int, 64)) {
+    throw nb::type_error(
+        fmt::format("the element type of the {} is {}; expected int64", what, name_of(array.dtype()))
+            .c_str());
+  }
+  if (array.ndim() != 1 && array.ndim() != 2) refuse_shape(what, array, "one axis or two");
+  const std::size_t last = array.ndim() - 1;
+  return {static_cast<std::int64_t*>(array.data()),
+          last == 0 ? 1 : array.shape_ptr()[0],
+          array.shape_ptr()[last],
+          memory_of(what, array.device_type(), array.device_id()),
+          stride_of(array, 0),
+          stride_of(array, last)};
 }
 
 Results results_view(const Output& distances, const Output& ids, std::int64_t queries, std::int64_t k) {

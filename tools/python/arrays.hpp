@@ -17,6 +17,12 @@ Vectors base_view(const Input& rows);
 /// A matrix or one vector. A matrix with no rows and no columns is taken to have `dimension` columns.
 Vectors queries_view(const Input& queries, std::int64_t dimension);
 
+/// A matrix, which is one set with a stride of 0, or a stack of matrices. `what` names it in errors.
+VectorSets sets_view(const char* what, const Input& array);
+
+/// An int64 matrix with any strides, or a vector as its only row.
+MatrixView<std::int64_t> integers_view(const char* what, const Output& array);
+
 /// Dense arrays that the package has made for `queries` rows of `k` results.
 Results results_view(const Output& distances, const Output& ids, std::int64_t queries, std::int64_t k);
 

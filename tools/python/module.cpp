@@ -11,6 +11,7 @@
 #include "nearcode/datasets.hpp"
 #include "nearcode/nearcode.hpp"
 #include "tools/python/arrays.hpp"
+#include "tools/python/assign.hpp"
 #include "tools/python/files.hpp"
 #include "tools/python/interruptible.hpp"
 
@@ -174,4 +175,5 @@ NB_MODULE(_core, module) {
   bind_options(module);
   bind_search(module);
   bind_files(module);
+  bind_assign(module);
 }

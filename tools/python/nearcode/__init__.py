@@ -1,5 +1,6 @@
 """Exact nearest-neighbour search on NVIDIA GPUs and CPUs."""
 
+from nearcode._assign import assign
 from nearcode._contexts import clear_cache
 from nearcode._core import DeviceInfo, Pass, Report
 from nearcode._core import version as __version__
@@ -12,6 +13,7 @@ __all__ = [
     "Pass",
     "Report",
     "__version__",
+    "assign",
     "clear_cache",
     "devices",
     "explain",

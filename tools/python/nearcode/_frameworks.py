@@ -3,7 +3,6 @@
 None is imported here: an array can only be of a framework that the program has loaded.
 """
 
-import functools
 import sys
 from typing import Any
 
@@ -33,9 +32,20 @@ class Framework:
     def wait(self, array: Any) -> None:
         """Waits for `stream(array)`."""
 
+    def empty(self, like: Any, shape: tuple[int, ...], dtype: str) -> Any:
+        """A dense array on the device of `like`, for a call to fill before it returns."""
+        return np.empty(shape, dtype)
+
+    def empty_for_queued_work(self, like: Any, shape: tuple[int, ...], dtype: str) -> Any:
+        """The same, for work that may be pending on `stream(like)`. Pass it to `after_queued_work`."""
+        return self.empty(like, shape, dtype)
+
+    def after_queued_work(self, array: Any, like: Any) -> Any:
+        return array
+
     def empty_results(self, like: Any, shape: tuple[int, ...], float64: bool) -> tuple[Any, Any]:
-        """Dense distances and int64 ids on the device of `like`."""
-        return np.empty(shape, np.float64 if float64 else np.float32), np.empty(shape, np.int64)
+        """Distances and ids."""
+        return self.empty(like, shape, "float64" if float64 else "float32"), self.empty(like, shape, "int64")
 
     def native_ids(self, ids: Any) -> Any:
         return ids
@@ -62,12 +72,9 @@ class _Torch(Framework):
     def wait(self, array: Any) -> None:
         self.module.cuda.current_stream(array.device).synchronize()
 
-    def empty_results(self, like: Any, shape: tuple[int, ...], float64: bool) -> tuple[Any, Any]:
-        torch, device = self.module, like.device
-        return (
-            torch.empty(*shape, dtype=torch.float64 if float64 else torch.float32, device=device),
-            torch.empty(*shape, dtype=torch.int64, device=device),
-        )
+    def empty(self, like: Any, shape: tuple[int, ...], dtype: str) -> Any:
+        torch = self.module
+        return torch.empty(*shape or [()], dtype=getattr(torch, dtype), device=like.device)
 
 
 class _CuPy(Framework):
@@ -84,10 +91,9 @@ class _CuPy(Framework):
         with array.device:
             self.module.cuda.get_current_stream().synchronize()
 
-    def empty_results(self, like: Any, shape: tuple[int, ...], float64: bool) -> tuple[Any, Any]:
-        cupy = self.module
+    def empty(self, like: Any, shape: tuple[int, ...], dtype: str) -> Any:
         with like.device:
-            return cupy.empty(shape, np.float64 if float64 else np.float32), cupy.empty(shape, np.int64)
+            return self.module.empty(shape, dtype)
 
 
 class _Jax(Framework):
@@ -101,10 +107,15 @@ class _Jax(Framework):
     def export(self, array: Any) -> object:
         return array.block_until_ready().__dlpack__()
 
-    def empty_results(self, like: Any, shape: tuple[int, ...], float64: bool) -> tuple[Any, Any]:
-        zeros = functools.partial(self.module.numpy.zeros, shape, device=next(iter(like.devices())))
+    def empty(self, like: Any, shape: tuple[int, ...], dtype: str) -> Any:
         with self.module.enable_x64(True):
-            return zeros(dtype=np.float64 if float64 else np.float32), zeros(dtype=np.int64)
+            return self.module.numpy.zeros(shape, dtype, device=next(iter(like.devices())))
+
+    def empty_for_queued_work(self, like: Any, shape: tuple[int, ...], dtype: str) -> Any:
+        return np.empty(shape, dtype)  # a result on the host is complete on return
+
+    def after_queued_work(self, array: Any, like: Any) -> Any:
+        return self.module.device_put(array, next(iter(like.devices())))
 
     def native_ids(self, ids: Any) -> Any:
         """int32, which holds every id, unless JAX is in its 64-bit mode."""
@@ -119,6 +130,16 @@ _by_type: dict[type, Framework] = {}
 
 def framework_of(data: object) -> Framework:
     return _by_type.get(type(data)) or _by_type.setdefault(type(data), _identify(data))
+
+
+def common_stream(framework: Framework, array: Any, stream: int | None) -> int | None:
+    """The stream for a call that reads `array` and whose other arrays are on `stream`."""
+    own = framework.stream(array)
+    if stream is None:
+        return own
+    if own not in (None, stream):  # two frameworks, and a call runs on one stream
+        framework.wait(array)
+    return stream
 
 
 def _identify(data: object) -> Framework:

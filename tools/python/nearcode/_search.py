@@ -8,7 +8,7 @@ from typing import Any, Literal, TypeAlias
 
 from nearcode import _core
 from nearcode._contexts import context_for
-from nearcode._frameworks import Framework, framework_of
+from nearcode._frameworks import Framework, common_stream, framework_of
 
 # An array of NumPy, PyTorch, CuPy or JAX, a list, or an Arrow column. They share no static type.
 Array: TypeAlias = Any
@@ -112,11 +112,7 @@ def search(
     context = context_for(device, _integer("threads", threads), memory)
     of_rows, of_queries = framework_of(rows), framework_of(queries)
     rows, queries = of_rows.accept(rows, "base"), of_queries.accept(queries, "queries")
-    rows_stream, stream = of_rows.stream(rows), of_queries.stream(queries)
-    if stream is None:
-        stream = rows_stream
-    elif rows_stream not in (None, stream):  # two frameworks, and a call runs on one stream
-        of_rows.wait(rows)
+    stream = common_stream(of_rows, rows, of_queries.stream(queries))
     call = functools.partial(_core.search, context, of_rows.export(rows), str(metric))
     return _run(call, of_queries, queries, k, distance_type, stream)[:2]
 
