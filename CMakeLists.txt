@@ -42,6 +42,7 @@ target_link_libraries(nearcode_settings INTERFACE fmt::fmt-header-only Threads::
 add_library(nearcode_objects OBJECT
   engine/context.cpp
   engine/copy.cpp
+  engine/dense/sets.cpp
   engine/frame.cpp
   engine/lanes.cpp
   engine/memory.cpp
@@ -57,7 +58,10 @@ add_library(nearcode_objects OBJECT
   index/file/writer.cpp
   index/index.cpp
   index/kmeans/kmeans.cpp
-  index/self.cpp)
+  index/least_squares.cpp
+  index/pairwise.cpp
+  index/self.cpp
+  index/set_checks.cpp)
 target_link_libraries(nearcode_objects PUBLIC nearcode_settings)
 set_source_files_properties(engine/names.cpp PROPERTIES COMPILE_DEFINITIONS NEARCODE_VERSION="${PROJECT_VERSION}")
 

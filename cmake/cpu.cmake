@@ -8,6 +8,10 @@ target_sources(nearcode_objects PRIVATE
   engine/cpu/rows.cpp
   engine/cpu/screen_pass.cpp
   engine/cpu/searcher.cpp
+  engine/dense/cpu.cpp
   kernels/cpu/assign.cpp
+  kernels/cpu/dense.cpp
   kernels/cpu/kernels.cpp)
+# Nothing reads the floating-point flags, and loops that choose between two results vectorise only so.
+set_source_files_properties(kernels/cpu/dense.cpp PROPERTIES COMPILE_OPTIONS -fno-trapping-math)
 target_link_libraries(nearcode_objects PUBLIC hwy::hwy)

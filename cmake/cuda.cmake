@@ -40,13 +40,16 @@ target_sources(nearcode_objects PRIVATE
   engine/cuda/screen.cpp
   engine/cuda/searcher.cpp
   engine/cuda/transfer.cpp
+  engine/dense/cuda.cpp
   kernels/cuda/assign_wgmma.cu
   kernels/cuda/entries.cu
   kernels/cuda/exhaustive.cu
+  kernels/cuda/fit.cu
   kernels/cuda/gather.cu
   kernels/cuda/lookup_narrow.cu
   kernels/cuda/lookup_tiles.cu
   kernels/cuda/pack.cu
+  kernels/cuda/pairs.cu
   kernels/cuda/prepare.cu
   kernels/cuda/screen_dense.cu
   kernels/cuda/screen_direct.cu

@@ -1,6 +1,7 @@
 // Stands for the CUDA back end in a build without it: every use is refused.
 #include "engine/cuda/assign.hpp"
 #include "engine/cuda/backend.hpp"
+#include "engine/dense/backend.hpp"
 
 namespace nearcode::engine::cuda {
 namespace {
@@ -28,6 +29,16 @@ MemoryPool& pinned_pool(const Context& /*context*/, int /*ordinal*/) { refuse();
 void synchronize(const Context& /*context*/, int /*ordinal*/) { refuse(); }
 void download(const Context& /*context*/, const Vectors& /*from*/, void* /*dense_host_rows*/) { refuse(); }
 void upload(const Context& /*context*/, const Results& /*from*/, const Results& /*to*/) { refuse(); }
+
+void check_memory(const char* /*name*/, const void* /*data*/, Device /*device*/) { refuse(); }
+std::unique_ptr<PairEngine> make_pair_engine(const Site& /*site*/, const Pairing& /*pairing*/) { refuse(); }
+FitPlan plan_fits(const Site& /*site*/, std::int64_t /*samples*/, int /*features*/, int /*targets*/) {
+  refuse();
+}
+void fit(const Site& /*site*/, const kernels::Models& /*models*/, const FitPlan& /*plan*/,
+         std::int64_t /*crews*/, std::byte* /*scratch*/) {
+  refuse();
+}
 
 std::unique_ptr<Backend> make_backend(const Context& /*context*/, int /*ordinal*/, const Vectors& /*rows*/,
                                       const IndexShape& /*shape*/, bool /*borrow*/) {

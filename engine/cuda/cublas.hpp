@@ -2,8 +2,13 @@
 #pragma once
 
 #include <memory>
+#include <span>
 
 #include "kernels/cuda/launch.hpp"
+
+namespace nearcode::kernels {
+struct Tile;
+}
 
 namespace nearcode::engine::cuda {
 
@@ -19,6 +24,13 @@ class Cublas {
   /// Writes the products of the slots' codes and the sweep's tiles, as `screen_dense` reads them.
   void multiply(cudaStream_t stream, std::byte* workspace, const kernels::cuda::Slots& slots,
                 const kernels::cuda::PackedRows& rows, const kernels::cuda::Sweep& sweep, float* products);
+
+  /// Whether the strides suit it, as those of a dense matrix, its transpose, and any block of either do.
+  static bool can_read(const VectorSets& sets);
+
+  /// Writes, or adds, the products of each row of `a[p]` with each row of `b[p]`, all of the tile's type.
+  void multiply(cudaStream_t stream, std::span<std::byte> workspace, const VectorSets& a, const VectorSets& b,
+                const kernels::Tile& tile, bool adds);
 
  private:
   struct Library;

@@ -6,6 +6,8 @@
 #include "nearcode/error.hpp"
 #include "nearcode/index.hpp"
 #include "nearcode/kmeans.hpp"
+#include "nearcode/least_squares.hpp"
+#include "nearcode/pairwise.hpp"
 #include "nearcode/streaming.hpp"
 #include "nearcode/types.hpp"
 #include "nearcode/views.hpp"

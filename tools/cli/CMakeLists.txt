@@ -13,6 +13,7 @@ add_executable(nearcode_cli
   fetch.cpp
   info.cpp
   main.cpp
+  pairwise.cpp
   search.cpp)
 # The library's code is linked in, so the program runs from wherever it is copied. A wheel holds that code once.
 if(SKBUILD)

@@ -44,6 +44,14 @@ Examples:
   nearcode convert sift.hdf5:train first.u8bin --rows 0:100000
   nearcode convert glove.txt glove.npy --drop-labels --to float16 --round)";
 
+constexpr const char* pairwise_footer =
+    R"(The matrix has a row for each row of A and a column for each row of B. Without an output
+file it is printed with tabs between the columns.
+
+Examples:
+  nearcode pairwise points.csv --metric euclidean
+  nearcode pairwise a.npy b.npy --metric inner_product --memory 128M -o product.npy)";
+
 constexpr const char* info_footer = R"(Examples:
   nearcode info
   nearcode info vectors.csv
@@ -254,6 +262,27 @@ void add_search(CLI::App& app, SearchArguments& arguments) {
   });
 }
 
+void add_pairwise(CLI::App& app, PairwiseArguments& arguments) {
+  CLI::App& command = *app.add_subcommand("pairwise", "Compare every row of A with every row of B");
+  command.footer(pairwise_footer);
+  add_value(command, "A", "FILE", arguments.a.path, parse_path, "A file of vectors")->required();
+  add_value(command, "B", "FILE", arguments.b.path, parse_path, "Another (default: A again)");
+  add_value(command, "-o,--output", "FILE", arguments.output, parse_path,
+            "Write the matrix: .npy, .fvecs, .fbin, .hdf5, .csv or .tsv");
+  add_value(command, "--metric", "METRIC", arguments.metric, parse_metric,
+            "sqeuclidean (default), euclidean, cosine, inner_product, manhattan or hamming");
+  add_value(command, "--distance-type", "TYPE", arguments.type, parse_distance_type,
+            "float32 or float64 (default: float64 if A or B is)");
+  add_context_options(command, arguments.context);
+  add_value(command, "--memory", "SIZE", arguments.context.memory_budget, parse_bytes,
+            "The most GPU memory, or CPU scratch memory, such as 256M");
+  add_read_options(command, arguments.a.options);
+  command.callback([&arguments] {
+    arguments.b.options = arguments.a.options;
+    run_pairwise(arguments);
+  });
+}
+
 void add_info(CLI::App& app, InfoArguments& arguments) {
   CLI::App& command =
       *app.add_subcommand("info", "Describe a file, the devices, or the passes that a search would take");
@@ -351,12 +380,14 @@ void run_command_line(int count, const char* const* words) {
   app.require_subcommand(0, 1);
   SearchArguments search;
   ConvertArguments convert;
+  PairwiseArguments pairwise;
   InfoArguments info;
   EvalArguments eval;
   FetchArguments fetch;
   ContextOptions demo;
   add_search(app, search);
   add_convert(app, convert);
+  add_pairwise(app, pairwise);
   add_info(app, info);
   add_eval(app, eval);
   add_fetch(app, fetch);

@@ -42,6 +42,15 @@ struct ConvertArguments {
   bool drops_labels = false;
 };
 
+struct PairwiseArguments {
+  ContextOptions context;
+  InputArguments a;
+  InputArguments b;  ///< without a path it is `a`
+  Metric metric = Metric::sqeuclidean;
+  std::optional<ElementType> type;
+  std::optional<std::filesystem::path> output;
+};
+
 struct InfoArguments {
   InputArguments file;
   SearchSettings settings;
@@ -52,6 +61,7 @@ struct InfoArguments {
 
 void run_search(const SearchArguments& arguments);
 void run_convert(const ConvertArguments& arguments);
+void run_pairwise(const PairwiseArguments& arguments);
 void describe_file(const InputArguments& input);
 void run_info(const InfoArguments& arguments);
 void run_demo(ContextOptions options);

@@ -1,0 +1,38 @@
+// Sets of vectors: parts of them, copies between memories, and the search for a value to refuse.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+
+#include "engine/site.hpp"
+
+namespace nearcode::engine {
+
+inline VectorSets some_sets(const VectorSets& sets, std::int64_t first, std::int64_t count) {
+  return {sets[first], count, sets.stride};
+}
+
+inline VectorSets some_rows(const VectorSets& sets, std::int64_t first, std::int64_t count) {
+  return {sets.first.slice(first, count), sets.count, sets.stride};
+}
+
+/// Sets with a stride of 0 are one set, which is copied once.
+inline std::int64_t distinct_sets(const VectorSets& sets) { return sets.stride == 0 ? 1 : sets.count; }
+
+/// Copies sets in any memory to a site, without gaps, and returns their view. A transposed view stays one.
+VectorSets bring_sets(const Site& site, const VectorSets& from, void* to);
+
+/// The pool whose scratch a job on `device` borrows.
+MemoryPool& scratch_pool(const Context& context, Device device);
+
+struct RowOfSet {
+  std::int64_t set;
+  std::int64_t row;
+};
+
+/// The first row, in any memory, with NaN or a value of a magnitude above `limit`. Kernels say only that
+/// there may be one, so this need not be quick.
+std::optional<RowOfSet> find_bad_row(const Context& context, const VectorSets& sets, double limit);
+
+}  // namespace nearcode::engine
