@@ -5,6 +5,7 @@ from nearcode._contexts import clear_cache
 from nearcode._core import DeviceInfo, Pass, Report
 from nearcode._core import version as __version__
 from nearcode._files import read, read_batches, write
+from nearcode._matrices import least_squares, pairwise
 from nearcode._search import Index, devices, explain, search, search_self
 
 __all__ = [
@@ -17,6 +18,8 @@ __all__ = [
     "clear_cache",
     "devices",
     "explain",
+    "least_squares",
+    "pairwise",
     "read",
     "read_batches",
     "search",

@@ -50,6 +50,9 @@ class Framework:
     def native_ids(self, ids: Any) -> Any:
         return ids
 
+    def is_writable(self, array: Any) -> bool:
+        return isinstance(array, np.ndarray) and array.flags.writeable
+
 
 class _Torch(Framework):
     """`Tensor.__dlpack__` and `torch.cuda.current_stream` take microseconds each; these calls do not."""
@@ -76,6 +79,9 @@ class _Torch(Framework):
         torch = self.module
         return torch.empty(*shape or [()], dtype=getattr(torch, dtype), device=like.device)
 
+    def is_writable(self, array: Any) -> bool:
+        return True
+
 
 class _CuPy(Framework):
     def accept(self, data: Any, what: str) -> Any:
@@ -94,6 +100,9 @@ class _CuPy(Framework):
     def empty(self, like: Any, shape: tuple[int, ...], dtype: str) -> Any:
         with like.device:
             return self.module.empty(shape, dtype)
+
+    def is_writable(self, array: Any) -> bool:
+        return True
 
 
 class _Jax(Framework):
