@@ -75,7 +75,8 @@ struct Estimates {
 
   NEARCODE_SHARED static T from_squares(Metric metric, T squares, T least = least_squares) {
     const T distance = metric == Metric::euclidean ? std::sqrt(std::fabs(squares)) : squares;
-    return squares > least && squares <= most_squares ? distance : doubtful;
+    const T checked = squares <= most_squares ? distance : doubtful;
+    return squares > least ? checked : doubtful;
   }
 
   NEARCODE_SHARED static T from_product(Metric metric, T product, T left, T right) {
@@ -88,22 +89,13 @@ struct Estimates {
   }
 };
 
-/// The distance of a doubtful entry. `sum(add, left, right)` is an ordered sum over the dimensions.
-template <class Sum, class T>
-NEARCODE_SHARED double careful_distance(Metric metric, const Sum& sum, const T* left, const T* right) {
-  if (metric != Metric::cosine) return distance_of(metric, sum(AddSquaredDifference(), left, right));
-  // Half the squared distance of the unit vectors, which unlike 1 - cos does not cancel.
-  const double left_squares = sum(AddProduct(), left, left);
-  const double right_squares = sum(AddProduct(), right, right);
-  const double left_gain = 1 / std::sqrt(left_squares);
-  const double right_gain = 1 / std::sqrt(right_squares);
-  const auto add = [=](double total, double from_left, double from_right) {
-    // As fused operations, so that neither product is contracted into the difference.
-    return AddSquaredDifference()(total, std::fma(from_left, left_gain, 0.0),
-                                  std::fma(from_right, right_gain, 0.0));
-  };
-  const double distance = std::fmin(sum(add, left, right) / 2, 2.0);
-  return std::fmin(left_squares, right_squares) < least_squares_for_cosine ? 1 : distance;
+/// The distance of a doubtful entry. Under cosine, `differences` is summed over the unit vectors, and half of
+/// it is 1 - cos without the cancellation. The squares, of the vectors as given, matter under cosine alone.
+NEARCODE_SHARED double careful_distance(Metric metric, double differences, double left_squares,
+                                        double right_squares) {
+  if (metric != Metric::cosine) return distance_of(metric, differences);
+  if (left_squares < least_squares_for_cosine || right_squares < least_squares_for_cosine) return 1;
+  return differences < 4 ? differences / 2 : 2;
 }
 
 }  // namespace nearcode::kernels

@@ -4,24 +4,29 @@
 // second-level cache, and each panel of a's rows meets the whole block from the first. The last slab also
 // turns the sums into distances, while they are still in the cache.
 
-/// Turns sums into estimates, and returns whether any is doubtful. The compiler vectorises this.
+/// Turns sums into estimates, and returns whether any is doubtful. The compiler vectorises two loops, but not
+/// one.
 template <Metric metric, bool are_products, class Out>
 bool estimate_row(Out* HWY_RESTRICT sums, std::int64_t count, Out left, const Out* HWY_RESTRICT right) {
   std::conditional_t<sizeof(Out) == sizeof(double), std::int64_t, std::int32_t> doubts = 0;
   for (std::int64_t i = 0; i < count; ++i) {
-    const Out estimate = are_products ? Estimates<Out>::from_product(metric, sums[i], left, right[i])
-                                      : Estimates<Out>::from_squares(metric, sums[i]);
-    doubts |= estimate < 0 ? -1 : 0;
-    sums[i] = estimate;
+    sums[i] = are_products ? Estimates<Out>::from_product(metric, sums[i], left, right[i])
+                           : Estimates<Out>::from_squares(metric, sums[i]);
   }
+  for (std::int64_t i = 0; i < count; ++i) doubts |= sums[i] < 0 ? -1 : 0;
   return doubts != 0;
 }
 
-HWY_FLATTEN double widened_distance(Metric metric, const double* left, const double* right,
-                                    std::int64_t length) {
-  const auto sum = [length](auto add, const double* first, const double* second)
-                       HWY_ATTR { return ordered_sum(add, first, second, length); };
-  return careful_distance(metric, sum, left, right);
+/// Widens a row of a doubtful entry. Under cosine it makes a unit vector of it, and returns the squares it
+/// had.
+double widen_for_distance(const Kernels& exact, Metric metric, const Vectors& rows, std::int64_t row,
+                          double* values) {
+  exact.widen(rows, row, values);
+  if (metric != Metric::cosine) return 0;
+  const double squares = exact.squares(values, widened_length(rows.dimension));
+  const double gain = 1 / std::sqrt(squares);
+  for (std::int64_t i = 0; i < rows.dimension; ++i) values[i] *= gain;
+  return squares;
 }
 
 template <class Word, class Out>
@@ -169,11 +174,14 @@ class TileWork {
     const Kernels& exact = best_kernels();
     const std::int64_t length = widened_length(task_.a.dimension);
     double* left = scratch_.widened;
-    exact.widen(task_.a, row, left);
+    double* right = left + length;
+    const double left_squares = widen_for_distance(exact, task_.metric, task_.a, row, left);
     for (std::int64_t i = 0; i < columns; ++i) {
       if (out[i] >= 0) continue;
-      exact.widen(task_.b, first_column + i, left + length);
-      out[i] = static_cast<Out>(widened_distance(task_.metric, left, left + length, length));
+      const double right_squares = widen_for_distance(exact, task_.metric, task_.b, first_column + i, right);
+      double differences = 0;
+      exact.keys(Metric::sqeuclidean, {left, nullptr}, {right, nullptr}, 1, length, &differences);
+      out[i] = static_cast<Out>(careful_distance(task_.metric, differences, left_squares, right_squares));
     }
   }
 

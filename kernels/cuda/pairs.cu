@@ -94,6 +94,20 @@ __global__ void measure_kernel(Metric metric, Side side, VectorSets b, int* is_s
 }
 
 template <class T>
+__device__ double team_distance(Metric metric, const T* left, const T* right, int dimension) {
+  if (metric != Metric::cosine)
+    return careful_distance(metric, team_sum(AddSquaredDifference(), left, right, dimension), 0, 0);
+  const double left_squares = team_sum(AddProduct(), left, left, dimension);
+  const double right_squares = team_sum(AddProduct(), right, right, dimension);
+  // Equal rows must cancel, so neither product may be contracted into the difference.
+  const auto add = [left_gain = rsqrt(left_squares), right_gain = rsqrt(right_squares)](
+                       double sum, double first, double second) {
+    return AddSquaredDifference()(sum, __dmul_rn(first, left_gain), __dmul_rn(second, right_gain));
+  };
+  return careful_distance(metric, team_sum(add, left, right, dimension), left_squares, right_squares);
+}
+
+template <class T>
 __global__ __launch_bounds__(threads, 4) void finish_kernel(Metric metric, Side a, Side b, Tile tile) {
   const std::int64_t columns = b.rows.first.rows;
   const Run run(a.rows.first.rows, columns);
@@ -114,10 +128,6 @@ __global__ __launch_bounds__(threads, 4) void finish_kernel(Metric metric, Side 
   }
 
   // The warp's four teams take the doubtful entries in turn. One that is left without repeats the first.
-  const auto sum = [dimension = static_cast<int>(a.rows.first.dimension)](auto add, const T* first,
-                                                                          const T* second) {
-    return team_sum(add, first, second, dimension);
-  };
 #pragma unroll 1
   for (int i = 0; __any_sync(whole_warp, doubts >> i != 0); ++i) {
     for (unsigned open = __ballot_sync(whole_warp, (doubts >> i & 1U) != 0); open != 0;) {
@@ -127,8 +137,9 @@ __global__ __launch_bounds__(threads, 4) void finish_kernel(Metric metric, Side 
         if (team == warp_lane() / team_size && open != 0) own = open;
       }
       const std::int64_t column = run.first + i * warp_size + __ffs(static_cast<int>(own)) - 1;
-      const double distance = careful_distance(metric, sum, row_in<T>(a.rows, run.set, run.row),
-                                               row_in<T>(b.rows, run.set, column));
+      const double distance =
+          team_distance(metric, row_in<T>(a.rows, run.set, run.row), row_in<T>(b.rows, run.set, column),
+                        static_cast<int>(a.rows.first.dimension));
       if (team_lane() == 0) out[column] = static_cast<T>(distance);
     }
   }
