@@ -26,11 +26,10 @@ NEARCODE_SHARED float assign_centre(Metric metric, const Vectors& codebook, std:
   if (!is_euclidean(metric)) return 0;
   float sample[9];
   with_elements(codebook.data, codebook.type, [&](const auto* values) {
-    for (int i = 0; i < 9; ++i) {
-      const std::int64_t row = codebook.rows * i / 9;
-      sample[i] =
-          static_cast<float>(widen(values[row * codebook.row_stride + column * codebook.column_stride]));
-    }
+    values += column * codebook.column_stride;
+    const auto step =
+        static_cast<std::int64_t>(static_cast<std::uint32_t>(codebook.rows) / 9) * codebook.row_stride;
+    for (int i = 0; i < 9; ++i) sample[i] = static_cast<float>(widen(values[i * step]));
   });
   float sum = 0;
   for (int i = 0; i < 3; ++i) {
@@ -59,30 +58,36 @@ class AssignBound {
       : metric_(metric),
         fine_(static_cast<float>(dimension + 16) * 0x1p-23F),
         product_((is_tf32 ? 0x1.004p-10F + 3 * fine_ : fine_) * (1 + 4 * fine_)),
-        shrink_(product_ + 2 * fine_) {}
+        shrink_(product_ + 2 * fine_),
+        scale_(1 / (1 - 4 * shrink_)) {}
 
   [[nodiscard]] NEARCODE_SHARED float bias(float squares) const {
     return is_euclidean(metric_) ? (shrink_ - 1) / 2 * squares : 0;
   }
 
-  /// A codeword's squares as `ends` takes the largest of them: infinite if float32 cannot screen it.
-  [[nodiscard]] NEARCODE_SHARED float reach(float squares) const {
-    const bool is_cosine = metric_ == Metric::cosine;
-    if (!(squares <= most_squares) || (is_cosine && squares < 0x1p-40F)) return HUGE_VALF;
-    return is_cosine ? 1 : squares + least_squares;
+  /// Infinite if float32 cannot screen the vector.
+  [[nodiscard]] NEARCODE_SHARED static float length(float squares) {
+    return squares <= most_squares ? std::sqrt(squares + least_squares) : HUGE_VALF;
   }
 
-  /// For a row and some codewords. The shifts are NaN if either cannot be screened.
-  [[nodiscard]] NEARCODE_SHARED AssignEnds ends(float row_squares, float reach) const {
-    const float squares = row_squares + least_squares;
-    const float floor = squares <= most_squares && reach < HUGE_VALF ? least_squares : NAN;
-    const float error = product_ * std::sqrt(squares) * std::sqrt(reach) + floor;
+  /// The length of a codeword as it is multiplied.
+  [[nodiscard]] NEARCODE_SHARED float reach(float squares) const {
+    if (metric_ != Metric::cosine) return length(squares);
+    return squares >= 0x1p-40F && squares <= most_squares ? 1 : HUGE_VALF;
+  }
+
+  /// For a row and the largest reach of some codewords. The shifts are NaN if either is infinite.
+  [[nodiscard]] NEARCODE_SHARED AssignEnds ends(float row_length, float reach) const {
+    const float floor = row_length + reach < HUGE_VALF ? least_squares : NAN;
+    const float error = product_ * row_length * reach + floor;
     if (!is_euclidean(metric_)) return {error, 1, -error};
     // Among short codewords their longest bounds the error. Otherwise each one's own distance does.
-    const bool are_short = reach <= 2 * squares;
-    const float scale = are_short ? 1 : 1 / (1 - 4 * shrink_);
+    const bool are_short = reach <= 1.5F * row_length;
+    const float squares = row_length * row_length;
     const float upper = are_short ? error + 0x1p-30F * squares : shrink_ / 2 * squares + floor;
-    return {upper, scale, are_short ? -(upper + shrink_ * reach) : -(5 * shrink_ * squares + floor) * scale};
+    const float lower =
+        are_short ? upper + shrink_ * reach * reach : (5 * shrink_ * squares + floor) * scale_;
+    return {upper, are_short ? 1 : scale_, -lower};
   }
 
  private:
@@ -93,6 +98,7 @@ class AssignBound {
   float fine_;  ///< the relative error of a float32 sum over the dimensions, with room for 16 more roundings
   float product_;  ///< that of x.c, relative to |x| |c|
   float shrink_;
+  float scale_;
 };
 
 /// The arguments of one call, all in the memory of the device that runs it. There is a codeword and a row.

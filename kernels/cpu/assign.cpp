@@ -88,7 +88,7 @@ class Race {
     const AssignBound bound = codebook.bound;
     const float reach = codebook.reach;
     for (int lane = 0; lane < lanes; ++lane) {
-      const AssignEnds ends = bound.ends(squares[lane], reach);
+      const AssignEnds ends = bound.ends(AssignBound::length(squares[lane]), reach);
       scales[lane] = ends.lower_scale;
       shifts[lane] = ends.cut(0);
     }

@@ -1,5 +1,4 @@
-// What the kernels of `assign` share: reading vectors of any type and strides, and float64 keys by single
-// lanes.
+// What the kernels of `assign` share: their arguments, and the reading of vectors of any type and strides.
 #pragma once
 
 #include "kernels/cuda/keys.cuh"
@@ -13,42 +12,79 @@ inline bool are_plain(const VectorSets& sets) {
 }
 
 /// One head's rows or codewords. Columns past the dimension read as zeros.
-struct Reader {
-  Vectors vectors;
-  bool is_plain;
+class Reader {
+ public:
+  __device__ Reader(const VectorSets& sets, unsigned head)
+      : shape_(sets.first), offset_(head * sets.stride) {}
 
-  __device__ float4 plain_four(std::int64_t row, int column) const {
-    return column < vectors.dimension
-               ? __ldg(reinterpret_cast<const float4*>(vector_in<float>(vectors, row) + column))
-               : float4{};
+  __device__ std::int64_t count() const { return shape_.rows; }
+  __device__ int dimension() const { return static_cast<int>(shape_.dimension); }
+  __device__ ElementType type() const { return shape_.type; }
+
+  /// Where a vector starts, in elements.
+  __device__ std::int64_t start(std::int64_t number) const { return offset_ + number * shape_.row_stride; }
+
+  /// For plain vectors.
+  __device__ float4 four(std::int64_t start, int column, bool exists = true) const {
+    const float* values = pinned(static_cast<const float*>(shape_.data) + start + column);
+    return exists && column < dimension() ? __ldg(reinterpret_cast<const float4*>(values)) : float4{};
   }
 
-  /// Calls `take(i, value)` for `Count` columns from `column`.
-  template <int Count, class Take>
-  __device__ void read(std::int64_t row, int column, Take take) const {
-    with_elements(vectors.data, vectors.type, [&](const auto* values) {
-      values += row * vectors.row_stride + column * vectors.column_stride;
+  /// Reads columns `Step` apart, as a type of the elements' size.
+  template <int Step = 1, class T, int Count>
+  __device__ void read(std::int64_t start, int column, T (&values)[Count], bool exists = true) const {
+    const T* from = static_cast<const T*>(shape_.data) + start + column * shape_.column_stride;
+    const int left = exists ? dimension() - column : 0;
 #pragma unroll
-      for (int i = 0; i < Count; ++i)
-        take(i, column + i < vectors.dimension ? widen(values[i * vectors.column_stride]) : 0);
-    });
+    for (int i = 0; i < Count; ++i, from += Step * shape_.column_stride) {
+      from = pinned(from);
+      values[i] = i * Step < left ? *from : T{};
+    }
+  }
+
+  /// Calls `function` with a value of the elements' type.
+  template <class Function>
+  __device__ void with_type(Function function) const {
+    with_elements(nullptr, shape_.type, [&]<class T>(const T*) { function(T{}); });
   }
 
   /// Four columns less the centre's, with one rounding.
-  __device__ float4 centred_four(std::int64_t row, int column, float4 centre) const {
-    if (is_plain) return less(plain_four(row, column), centre);
-    float four[4] = {centre.x, centre.y, centre.z, centre.w};
-    read<4>(row, column, [&](int i, auto value) { four[i] = static_cast<float>(value - four[i]); });
-    return {four[0], four[1], four[2], four[3]};
+  template <class T>
+  __device__ float4 centred_four(std::int64_t start, int column, float4 centre, bool exists = true) const {
+    T values[4];
+    read(start, column, values, exists);
+    return {static_cast<float>(widen(values[0]) - centre.x), static_cast<float>(widen(values[1]) - centre.y),
+            static_cast<float>(widen(values[2]) - centre.z), static_cast<float>(widen(values[3]) - centre.w)};
   }
 
-  __device__ static float4 less(float4 left, float4 right) {
-    return {left.x - right.x, left.y - right.y, left.z - right.z, left.w - right.w};
+ private:
+  /// Keeps the compiler from working an address out anew, with 64-bit products, under each load's condition.
+  template <class T>
+  __device__ static const T* pinned(const T* address) {
+    asm volatile("" : "+l"(address));
+    __builtin_assume(__isGlobal(address));
+    return address;
   }
+
+  const Vectors& shape_;
+  std::int64_t offset_;
 };
+
+__device__ inline float4 subtract(float4 left, float4 right) {
+  return {left.x - right.x, left.y - right.y, left.z - right.z, left.w - right.w};
+}
 
 __device__ inline float add_products(float sum, float4 left, float4 right) {
   return fmaf(left.w, right.w, fmaf(left.z, right.z, fmaf(left.y, right.y, fmaf(left.x, right.x, sum))));
+}
+
+/// The largest in the warp of values that are not negative.
+__device__ inline float largest_in_warp(float value) {
+#if __CUDA_ARCH__ >= 800
+  return __uint_as_float(__reduce_max_sync(whole_warp, __float_as_uint(value)));
+#else
+  return fold<warp_size>(value, Larger());
+#endif
 }
 
 struct LookupArguments {
@@ -68,8 +104,11 @@ struct LookupArguments {
 
   __device__ unsigned head() const { return blockIdx.x % static_cast<unsigned>(lookup.rows.count); }
   __device__ std::int64_t row_block() const { return blockIdx.x / static_cast<unsigned>(lookup.rows.count); }
-  __device__ Reader codebook() const { return {head_of(lookup.codebooks, head()), has_plain_codebooks}; }
-  __device__ Reader rows() const { return {head_of(lookup.rows, head()), has_plain_rows}; }
+
+  __device__ float centre(unsigned head, int column) const {
+    const Vectors codebook = head_of(lookup.codebooks, head);
+    return column < codebook.dimension ? assign_centre(lookup.metric, codebook, column) : 0;
+  }
 
   Lookup lookup;
   AssignBound bound;
@@ -77,87 +116,45 @@ struct LookupArguments {
   bool has_plain_rows;
 };
 
-/// A codeword with its key, in the order of `ordered_sum`; `no_neighbor` if either vector is not acceptable.
-/// Plain vectors have `Runs` runs of eight values in flight.
-template <int Runs>
-__device__ Neighbor verify_codeword(const LookupArguments& arguments, std::int64_t row, int code) {
-  const Metric metric = arguments.lookup.metric;
-  const Reader rows = arguments.rows();
-  const Reader codebook = arguments.codebook();
-  const auto dimension = static_cast<int>(rows.vectors.dimension);
-  const bool are_both_plain = rows.is_plain && codebook.is_plain;
-  bool acceptable = true;
-  double totals[3] = {};  // with each other; under cosine, then each with itself
-#pragma unroll 1
-  for (int turn = 0; turn < (metric == Metric::cosine ? 3 : 1); ++turn) {
-    double sums[partial_sums] = {};
-    const auto add = [&](int i, double left, double right) {
-      sums[i] = is_euclidean(metric)
-                    ? AddSquaredDifference()(sums[i], left, right)
-                    : AddProduct()(sums[i], turn == 2 ? right : left, turn == 1 ? left : right);
-    };
-#pragma unroll 1
-    for (int first = 0; are_both_plain && first < dimension; first += Runs * partial_sums) {
-      float4 lefts[2 * Runs];
-      float4 rights[2 * Runs];
-#pragma unroll
-      for (int i = 0; i < 2 * Runs; ++i) {
-        lefts[i] = rows.plain_four(row, first + 4 * i);
-        rights[i] = codebook.plain_four(code, first + 4 * i);
-      }
-#pragma unroll
-      for (int i = 0; i < 2 * Runs; ++i) {
-        if (first + 4 * i >= dimension) break;
-        add(i % 2 * 4, lefts[i].x, rights[i].x);
-        add(i % 2 * 4 + 1, lefts[i].y, rights[i].y);
-        add(i % 2 * 4 + 2, lefts[i].z, rights[i].z);
-        add(i % 2 * 4 + 3, lefts[i].w, rights[i].w);
-      }
-    }
-#pragma unroll 1
-    for (int first = 0; !are_both_plain && first < dimension; first += partial_sums) {
-      double lefts[partial_sums];
-      double rights[partial_sums];
-      rows.read<partial_sums>(row, first, [&](int i, double value) { lefts[i] = value; });
-      codebook.read<partial_sums>(code, first, [&](int i, double value) { rights[i] = value; });
-#pragma unroll
-      for (int i = 0; i < partial_sums; ++i) {
-        acceptable &= is_acceptable(lefts[i]) && is_acceptable(rights[i]);
-        add(i, lefts[i], rights[i]);
-      }
-    }
-    const double total =
-        ((sums[0] + sums[4]) + (sums[2] + sums[6])) + ((sums[1] + sums[5]) + (sums[3] + sums[7]));
-    acceptable &= isfinite(total);  // which it is for finite floats, and only for those
-    (turn == 0 ? totals[0] : (turn == 1 ? totals[1] : totals[2])) = total;
-  }
-  return acceptable ? Neighbor{key_of(metric, totals[0], totals[1], totals[2]), code} : no_neighbor();
+/// No sum with a value that is not acceptable is finite.
+template <class T>
+__device__ double checked(T value) {
+  return !std::is_same_v<T, double> || is_acceptable(widen(value)) ? widen(value) : nan("");
 }
+
+/// The step of either kind of ordered sum.
+struct AddForMetric {
+  bool takes_differences;
+
+  __device__ double operator()(double sum, double left, double right) const {
+    return takes_differences ? AddSquaredDifference()(sum, left, right) : AddProduct()(sum, left, right);
+  }
+};
+
+/// A codeword with its key, or `no_neighbor` if a sum is not finite. `sum(add, left is the row, right is the
+/// row)` gives an ordered sum of the row and the codeword, or of either with itself.
+template <class OrderedSum>
+__device__ Neighbor verified(Metric metric, int code, OrderedSum sum) {
+  double sums[3] = {};
+#pragma unroll 1
+  for (int turn = metric == Metric::cosine ? 2 : 0; turn >= 0; --turn) {
+    sums[2] = sums[1];
+    sums[1] = sums[0];
+    sums[0] = sum(AddForMetric{is_euclidean(metric)}, turn != 2, turn == 1);
+  }
+  return isfinite(sums[0]) ? Neighbor{key_of(metric, sums[0], sums[1], sums[2]), code} : no_neighbor();
+}
+
+__device__ inline Neighbor nearer(Neighbor left, Neighbor right) { return right < left ? right : left; }
 
 /// The nearest that `Width` neighbouring lanes hold.
 template <int Width>
 __device__ Neighbor nearest_across(Neighbor own) {
 #pragma unroll
-  for (int distance = Width / 2; distance > 0; distance /= 2) {
-    const Neighbor other = {__shfl_xor_sync(whole_warp, own.key, distance),
-                            __shfl_xor_sync(whole_warp, own.row, distance)};
-    if (other < own) own = other;
-  }
+  for (int distance = Width / 2; distance > 0; distance /= 2)
+    own = nearer(own, {__shfl_xor_sync(whole_warp, own.key, distance),
+                       __shfl_xor_sync(whole_warp, own.row, distance)});
   return own;
-}
-
-/// The warp compares a row with every codeword, and writes its code.
-template <int Runs>
-__device__ void settle_exhaustively(const LookupArguments& arguments, std::int64_t row) {
-  Neighbor best = no_neighbor();
-#pragma unroll 1
-  for (int code = warp_lane(); code < arguments.lookup.codebooks.first.rows; code += warp_size) {
-    const Neighbor found = verify_codeword<Runs>(arguments, row, code);
-    if (found < best) best = found;
-  }
-  __syncwarp();
-  best = nearest_across<warp_size>(best);
-  if (warp_lane() == 0) arguments.lookup.write(arguments.head(), row, best.row);
 }
 
 }  // namespace nearcode::kernels::cuda

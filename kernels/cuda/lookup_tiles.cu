@@ -3,14 +3,14 @@
 //
 // Tile: a block takes 128 rows of one head through its codebook, 128 codewords and one slab at a time. Each
 // warp centres and rounds 16 rows and 16 of the tile's codewords into shared memory, and keeps the running
-// best of its rows. The rows stay there if they fit. A row with one codeword left needs no key.
+// best of its rows. The rows stay there if they fit.
 //
-// Roles and barriers: every thread both loads and multiplies. Codewords take turns in two stages, so one
+// Roles and barriers: every thread both loads and multiplies. Codewords take turns in two stages, one filling
+// while the other is multiplied, so one
 // __syncthreads a slab says both that a stage is filled and that the other is free.
 #include "kernels/cuda/hopper.cuh"
-#include "kernels/cuda/lookup.cuh"
+#include "kernels/cuda/lookup_settle.cuh"
 #include "kernels/cuda/mma.cuh"
-#include "kernels/cuda/runners.cuh"
 
 namespace nearcode::kernels::cuda {
 namespace {
@@ -36,7 +36,7 @@ struct Header {
 struct alignas(1024) Shared {
   Slab codewords[2];
   Header headers[2];
-  float row_squares[tile_rows];
+  float row_lengths[tile_rows];
   float centre[centred_columns + 4];
 
   __device__ float4 centre_at(int column) const {
@@ -47,23 +47,33 @@ struct alignas(1024) Shared {
 
 __device__ int block_warp() { return static_cast<int>(threadIdx.x / warp_size); }
 
-/// A lane's share of a slab of its warp's 16 vectors: four columns of four of them.
+/// A lane's share of a slab of its warp's 16 vectors: four columns of four of them. Of a tile's vectors, from
+/// `first`, the first `count` exist.
+template <bool IsPlain>
 class Stager {
  public:
-  /// Starts the loads of plain vectors, so that they arrive while the tensor cores work.
-  __device__ void fetch(const Reader& reader, std::int64_t first, int slab) {
+  /// Starts the loads of plain vectors, so that they arrive while other work goes on.
+  __device__ void fetch(const Reader& reader, std::int64_t first, int count, int slab) {
+    if constexpr (IsPlain) {
 #pragma unroll
-    for (int i = 0; i < 4; ++i)
-      fours_[i] = reader.is_plain ? reader.plain_four(number(reader, first, i), column(slab)) : float4{};
+      for (int i = 0; i < 4; ++i)
+        fours_[i] = reader.four(start(reader, first, i), column(slab), place(i) < count);
+    }
   }
 
-  __device__ void store(const Reader& reader, std::int64_t first, int slab, const Shared& shared, Slab& to) {
+  __device__ void store(const Reader& reader, std::int64_t first, int count, int slab, const Shared& shared,
+                        Slab& to) {
     const float4 centre = shared.centre_at(column(slab));
+    if constexpr (!IsPlain) {
+      reader.with_type([&]<class T>(T) {
+#pragma unroll
+        for (int i = 0; i < 4; ++i)
+          fours_[i] = reader.centred_four<T>(start(reader, first, i), column(slab), centre, place(i) < count);
+      });
+    }
 #pragma unroll
     for (int i = 0; i < 4; ++i) {
-      const float4 four = reader.is_plain
-                              ? Reader::less(fours_[i], centre)
-                              : reader.centred_four(number(reader, first, i), column(slab), centre);
+      const float4 four = IsPlain ? subtract(fours_[i], centre) : fours_[i];
       squares_[i] = add_products(slab == 0 ? 0 : squares_[i], four, four);
       *reinterpret_cast<uint4*>(to.bytes + swizzled(place(i), 16 * team_lane())) = {
           tf32(four.x), tf32(four.y), tf32(four.z), tf32(four.w)};
@@ -77,8 +87,8 @@ class Stager {
  private:
   __device__ static int place(int i) { return block_warp() * warp_queries + 4 * i + warp_lane() / team_size; }
   __device__ static int column(int slab) { return slab * slab_columns + 4 * team_lane(); }
-  __device__ static std::int64_t number(const Reader& reader, std::int64_t first, int i) {
-    return min(first + place(i), reader.vectors.rows - 1);
+  __device__ static std::int64_t start(const Reader& reader, std::int64_t first, int i) {
+    return reader.start(first + place(0)) + i * (reader.start(4) - reader.start(0));
   }
   __device__ static unsigned tf32(float value) { return (__float_as_uint(value) + 0x1000U) & 0xffffe000U; }
 
@@ -86,8 +96,9 @@ class Stager {
   float squares_[4] = {};
 };
 
+/// Only `wgmma` leaves anything to finish.
 template <Route Multiplier>
-__device__ void multiply_slabs(Scores<float>& scores, const Slab& rows, const Slab& codewords, bool add) {
+__device__ void start_multiplying(Scores<float>& scores, const Slab& rows, const Slab& codewords, bool add) {
   if constexpr (Multiplier == Route::wgmma) {
 #ifdef __CUDA_ARCH_FEAT_SM90_ALL
     const unsigned left = hopper::matrix_address(rows.bytes + block_warp() / 4 * sizeof(Slab) / 2);
@@ -97,7 +108,7 @@ __device__ void multiply_slabs(Scores<float>& scores, const Slab& rows, const Sl
     for (int byte = 0; byte < slab_bytes; byte += step_bytes)
       hopper::multiply_tf32(scores.values, left + byte / 16, right + byte / 16, add || byte > 0 ? 1 : 0);
     hopper::commit_multiplying();
-    hopper::finish_multiplying(scores.values);
+
 #else
     __trap();
 #endif
@@ -122,14 +133,30 @@ __device__ void multiply_slabs(Scores<float>& scores, const Slab& rows, const Sl
   }
 }
 
-__device__ void write_header(const LookupArguments& arguments, float squares, int first_code,
+template <Route Multiplier>
+__device__ void finish_multiplying(Scores<float>& scores) {
+#ifdef __CUDA_ARCH_FEAT_SM90_ALL
+  if constexpr (Multiplier == Route::wgmma) hopper::finish_multiplying(scores.values);
+#endif
+}
+
+/// Lets this thread's stores to shared memory be multiplied after the next barrier. It waits for loads too.
+template <Route Multiplier>
+__device__ void publish() {
+#ifdef __CUDA_ARCH_FEAT_SM90_ALL
+  if constexpr (Multiplier == Route::wgmma) ::cuda::ptx::fence_proxy_async(::cuda::ptx::space_shared);
+#endif
+}
+
+template <class Codewords>
+__device__ void write_header(const LookupArguments& arguments, const Codewords& codewords, int count,
                              Header& header) {
-  const int place = Stager::measured_place();
+  const float squares = codewords.squares();
+  const int place = Codewords::measured_place();
   const float term =
       arguments.lookup.metric == Metric::cosine ? rsqrtf(squares) : arguments.bound.bias(squares);
-  header.terms[bias_place(place)] =
-      first_code + place < arguments.lookup.codebooks.first.rows ? term : nanf("");
-  header.reaches[block_warp()] = fold<warp_size>(arguments.bound.reach(squares), Larger());
+  header.terms[bias_place(place)] = place < count ? term : nanf("");
+  header.reaches[block_warp()] = largest_in_warp(place < count ? arguments.bound.reach(squares) : 0);
 }
 
 /// Turns products into values, and returns the tile's reach.
@@ -151,117 +178,114 @@ __device__ float apply_header(const Header& header, bool is_cosine, Scores<float
   return reach;
 }
 
-/// Writes the codes of the warp's rows, from `first_row`. Each lane verifies the codewords that it holds.
-__device__ void settle(const LookupArguments& arguments, RunningBest<Runners>& running,
-                       std::int64_t first_row, bool is_screened) {
-  const std::int64_t row_count = arguments.lookup.rows.first.rows;
-  drop_overflowed(running);
-  std::int32_t names[2];
-  Neighbor nearest[2];
-#pragma unroll
-  for (int side = 0; side < 2; ++side) {
-    const bool is_wanted = is_screened && first_row + slot_of_side(0, side) < row_count;
-    names[side] = is_wanted ? take_own_name(running, side) : -1;
-    const int held = names[side] < 0 ? 0 : (has_own_name(running, side) ? 2 : 1);
-    const bool is_alone = fold<lanes_per_query>(held, Sum()) == 1 && held == 1;
-    nearest[side] = is_alone ? Neighbor{0, position_of(names[side])} : no_neighbor();
-    if (is_alone) names[side] = -1;
-  }
-  while (names[0] >= 0 || names[1] >= 0) {
-    const int side = names[0] >= 0 ? 0 : 1;
-    const Neighbor found = verify_codeword<4>(arguments, first_row + slot_of_side(0, side),
-                                              position_of(side == 0 ? names[0] : names[1]));
-#pragma unroll
-    for (int i = 0; i < 2; ++i) {
-      if (i != side) continue;
-      if (found < nearest[i]) nearest[i] = found;
-      names[i] = take_own_name(running, i);
-    }
-  }
-  __syncwarp();
-
-  unsigned open = 0;  // bit 4 i + side is row i + 8 side
-#pragma unroll
-  for (int side = 0; side < 2; ++side) {
-    const int code = nearest_across<lanes_per_query>(nearest[side]).row;
-    const std::int64_t row = first_row + slot_of_side(0, side);
-    const bool is_writer = quad_lane() == side && row < row_count;
-    if (is_writer && code >= 0) arguments.lookup.write(arguments.head(), row, code);
-    open |= __ballot_sync(whole_warp, is_writer && code < 0);
-  }
+/// Measures the block's rows, and leaves them in shared memory if they stay.
+template <bool IsPlain>
+__device__ void take_rows(const Reader& reader, std::int64_t first, int count, bool stay, Shared& shared) {
+  Stager<IsPlain> rows;
+  rows.fetch(reader, first, count, 0);
+  __syncthreads();  // for the centre
 #pragma unroll 1
-  for (; open != 0; open &= open - 1) {
-    const int bit = __ffs(static_cast<int>(open)) - 1;
-    settle_exhaustively<2>(arguments, first_row + bit / 4 + bit % 4 * 8);
+  for (int slab = 0; slab * slab_columns < reader.dimension(); ++slab) {
+    rows.store(reader, first, count, slab, shared, shared.rows(stay ? slab : 0));
+    rows.fetch(reader, first, count, slab + 1);
   }
+  shared.row_lengths[rows.measured_place()] = AssignBound::length(rows.squares());
 }
 
-template <Route Multiplier>
-__global__ __launch_bounds__(threads, 2) void tiles_kernel(const __grid_constant__ LookupArguments arguments,
-                                                           bool rows_stay) {
+/// `IsPlain` is of what the main loop reads: the codewords, and the rows unless they stay.
+template <Route Multiplier, bool IsPlain, bool RowsStay>
+__global__ __launch_bounds__(threads, RowsStay ? 2 : 1) void tiles_kernel(
+    const __grid_constant__ LookupArguments arguments) {
   extern __shared__ __align__(1024) std::byte shared_bytes[];
   auto& shared = *reinterpret_cast<Shared*>(shared_bytes);
-  const Lookup& lookup = arguments.lookup;
-  const Reader codebook = arguments.codebook();
-  const auto dimension = static_cast<int>(codebook.vectors.dimension);
-  const auto code_count = static_cast<int>(codebook.vectors.rows);
-  const int slabs = divide_up(dimension, slab_columns);
+  const unsigned head = arguments.head();
+  const Reader given(arguments.lookup.rows, head);
+  const Reader codebook(arguments.lookup.codebooks, head);
+  const auto code_count = static_cast<int>(codebook.count());
+  const int slabs = divide_up(codebook.dimension(), slab_columns);
   const std::int64_t first_row = arguments.row_block() * tile_rows;
+  const auto row_count = static_cast<int>(min(given.count() - first_row, std::int64_t{tile_rows}));
 
-  Stager codewords;
-  Stager rows;
-  rows.fetch(arguments.rows(), first_row, 0);
-  codewords.fetch(codebook, 0, 0);
+  // Codewords are stored one slab ahead of the multiplication, and fetched two ahead.
+  Stager<IsPlain> codewords;
+  int next_code = 0;
+  int next_slab = 0;
+  const auto fetch_codewords = [&] {
+    codewords.fetch(codebook, next_code, code_count - next_code, next_slab);
+  };
+  const auto store_codewords = [&](int stage) {
+    codewords.store(codebook, next_code, code_count - next_code, next_slab, shared, shared.codewords[stage]);
+    if (++next_slab < slabs) return;
+    write_header(arguments, codewords, code_count - next_code, shared.headers[stage]);
+    next_slab = 0;
+    next_code += tile_rows;
+  };
+  fetch_codewords();
+#pragma unroll 1
   for (auto column = static_cast<int>(threadIdx.x); column < min(slabs * slab_columns, centred_columns + 4);
        column += threads)
-    shared.centre[column] =
-        column < min(dimension, centred_columns) ? assign_centre(lookup.metric, codebook.vectors, column) : 0;
-  __syncthreads();
-#pragma unroll 1
-  for (int slab = 0; slab < slabs; ++slab) {
-    rows.store(arguments.rows(), first_row, slab, shared, shared.rows(rows_stay ? slab : 0));
-    rows.fetch(arguments.rows(), first_row, slab + 1);
+    shared.centre[column] = column < centred_columns ? arguments.centre(head, column) : 0;
+  if (arguments.has_plain_rows) {
+    take_rows<true>(given, first_row, row_count, RowsStay, shared);
+  } else {
+    take_rows<false>(given, first_row, row_count, RowsStay, shared);
   }
-  shared.row_squares[Stager::measured_place()] = rows.squares();
+  Stager<IsPlain> passing_rows;
+  const auto store_rows = [&](int slab) {
+    if constexpr (!RowsStay) passing_rows.store(given, first_row, row_count, slab, shared, shared.rows(0));
+  };
+  if constexpr (!RowsStay) passing_rows.fetch(given, first_row, row_count, 0);
+  store_rows(0);
+  store_codewords(0);
+  publish<Multiplier>();
+  fetch_codewords();
 
   Hit runners[2][Runners::capacity];  // NOLINT(*-member-init): written before it is read
   RunningBest<Runners> running{{runners}, {-HUGE_VALF, -HUGE_VALF}};
   bool is_screened = true;
-  int stage = 0;
+  int stage = 1;
 #pragma unroll 1
-  for (int first_code = 0; first_code < code_count; first_code += tile_rows) {
+  for (int tile = 0; tile * tile_rows < code_count; ++tile) {
     Scores<float> scores;
 #pragma unroll 1
     for (int slab = 0; slab < slabs; ++slab) {
-      const bool is_last = slab == slabs - 1;
+      const int following = slab + 1 < slabs ? slab + 1 : 0;
+      if constexpr (!RowsStay) passing_rows.fetch(given, first_row, row_count, following);
       stage ^= 1;
-      codewords.store(codebook, first_code, slab, shared, shared.codewords[stage]);
-      if (is_last) write_header(arguments, codewords.squares(), first_code, shared.headers[stage]);
-      if (!rows_stay) {
-        Stager passing;
-        passing.fetch(arguments.rows(), first_row, slab);
-        passing.store(arguments.rows(), first_row, slab, shared, shared.rows(0));
-      }
-#ifdef __CUDA_ARCH_FEAT_SM90_ALL
-      if (Multiplier == Route::wgmma) ::cuda::ptx::fence_proxy_async(::cuda::ptx::space_shared);
-#endif
-      codewords.fetch(codebook, is_last ? first_code + tile_rows : first_code, is_last ? 0 : slab + 1);
       __syncthreads();
-      multiply_slabs<Multiplier>(scores, shared.rows(rows_stay ? slab : 0), shared.codewords[stage],
-                                 slab > 0);
+      start_multiplying<Multiplier>(scores, shared.rows(RowsStay ? slab : 0), shared.codewords[stage],
+                                    slab > 0);
+      store_codewords(stage ^ 1);
+      if constexpr (!RowsStay) {
+        finish_multiplying<Multiplier>(scores);
+        __syncwarp();
+        store_rows(following);
+      }
+      publish<Multiplier>();
+      fetch_codewords();
+      if constexpr (RowsStay) finish_multiplying<Multiplier>(scores);
     }
-    const float reach = apply_header(shared.headers[stage], lookup.metric == Metric::cosine, scores);
+    const float reach =
+        apply_header(shared.headers[stage], arguments.lookup.metric == Metric::cosine, scores);
     is_screened &= reach < HUGE_VALF;
     Interval intervals[2];
 #pragma unroll
     for (int side = 0; side < 2; ++side) {
       const AssignEnds ends =
-          arguments.bound.ends(shared.row_squares[slot_of_side(block_warp() * warp_queries, side)], reach);
+          arguments.bound.ends(shared.row_lengths[slot_of_side(block_warp() * warp_queries, side)], reach);
       intervals[side] = {1, ends.upper_shift, 1, ends.lower_scale, ends.lower_shift, 0};
     }
-    running.add(scores, intervals, first_code / tile_rows);
+    running.add(scores, intervals, tile);
   }
-  settle(arguments, running, first_row + block_warp() * warp_queries, is_screened);
+  Settler(arguments.lookup, head, first_row + block_warp() * warp_queries).settle(running, is_screened);
+}
+
+template <Route Multiplier>
+auto choose_kernel(bool is_plain, bool rows_stay) {
+  constexpr bool has_plain = Multiplier != Route::direct;  // there, reading is the lesser part
+  if (is_plain)
+    return rows_stay ? tiles_kernel<Multiplier, has_plain, true> : tiles_kernel<Multiplier, has_plain, false>;
+  return rows_stay ? tiles_kernel<Multiplier, false, true> : tiles_kernel<Multiplier, false, false>;
 }
 
 }  // namespace
@@ -278,14 +302,14 @@ void look_up_tiles(Queue queue, const Lookup& lookup, Route route) {
   };
   const auto slabs = divide_up<std::int64_t>(lookup.rows.first.dimension, slab_columns);
   const bool rows_stay = bytes_for(slabs) <= most_shared;
-  const auto kernel = route == Route::wgmma
-                          ? tiles_kernel<Route::wgmma>
-                          : (route == Route::mma ? tiles_kernel<Route::mma> : tiles_kernel<Route::direct>);
+  const bool is_plain = arguments.has_plain_codebooks && (rows_stay || arguments.has_plain_rows);
+  auto kernel = choose_kernel<Route::direct>(is_plain, rows_stay);
+  if (route == Route::mma) kernel = choose_kernel<Route::mma>(is_plain, rows_stay);
+  if (route == Route::wgmma) kernel = choose_kernel<Route::wgmma>(is_plain, rows_stay);
   // The limit belongs to the kernel, not the launch, so every thread must set the same.
   check(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, most_shared),
         "to reserve shared memory");
-  kernel<<<arguments.blocks(tile_rows), threads, bytes_for(rows_stay ? slabs : 1), queue.stream>>>(arguments,
-                                                                                                   rows_stay);
+  kernel<<<arguments.blocks(tile_rows), threads, bytes_for(rows_stay ? slabs : 1), queue.stream>>>(arguments);
   check(cudaPeekAtLastError(), "to launch a kernel");
 }
 
