@@ -57,7 +57,14 @@ add_library(nearcode_objects OBJECT
   index/file/reader.cpp
   index/file/writer.cpp
   index/index.cpp
+  index/kmeans/feed.cpp
   index/kmeans/kmeans.cpp
+  index/kmeans/revival.cpp
+  index/kmeans/run.cpp
+  index/kmeans/schedule.cpp
+  index/kmeans/seeding.cpp
+  index/kmeans/state.cpp
+  index/kmeans/trainer.cpp
   index/least_squares.cpp
   index/pairwise.cpp
   index/self.cpp

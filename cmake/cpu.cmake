@@ -11,7 +11,9 @@ target_sources(nearcode_objects PRIVATE
   engine/dense/cpu.cpp
   kernels/cpu/assign.cpp
   kernels/cpu/dense.cpp
-  kernels/cpu/kernels.cpp)
+  kernels/cpu/kernels.cpp
+  kernels/cpu/kmeans.cpp)
 # Nothing reads the floating-point flags, and loops that choose between two results vectorise only so.
-set_source_files_properties(kernels/cpu/dense.cpp PROPERTIES COMPILE_OPTIONS -fno-trapping-math)
+set_source_files_properties(kernels/cpu/dense.cpp kernels/cpu/kmeans.cpp
+  PROPERTIES COMPILE_OPTIONS -fno-trapping-math)
 target_link_libraries(nearcode_objects PUBLIC hwy::hwy)

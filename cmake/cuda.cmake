@@ -27,6 +27,8 @@ target_compile_options(nearcode_settings INTERFACE
 # The Hopper kernels have just the registers that they need.
 set_source_files_properties(kernels/cuda/assign_wgmma.cu kernels/cuda/screen_wgmma.cu
   PROPERTIES COMPILE_OPTIONS -Xptxas=-warn-spills)
+# Training must round as the host does.
+set_source_files_properties(kernels/cuda/kmeans.cu PROPERTIES COMPILE_OPTIONS --fmad=false)
 
 set_target_properties(nearcode_objects PROPERTIES CUDA_ARCHITECTURES OFF)
 target_sources(nearcode_objects PRIVATE
@@ -34,6 +36,7 @@ target_sources(nearcode_objects PRIVATE
   engine/cuda/cublas.cpp
   engine/cuda/feed.cpp
   engine/cuda/homes.cpp
+  engine/cuda/kmeans.cpp
   engine/cuda/rows.cpp
   engine/cuda/runtime.cpp
   engine/cuda/scratch.cpp
@@ -46,6 +49,7 @@ target_sources(nearcode_objects PRIVATE
   kernels/cuda/exhaustive.cu
   kernels/cuda/fit.cu
   kernels/cuda/gather.cu
+  kernels/cuda/kmeans.cu
   kernels/cuda/lookup_narrow.cu
   kernels/cuda/lookup_tiles.cu
   kernels/cuda/pack.cu

@@ -1,6 +1,7 @@
 // Stands for the CUDA back end in a build without it: every use is refused.
 #include "engine/cuda/assign.hpp"
 #include "engine/cuda/backend.hpp"
+#include "engine/cuda/kmeans.hpp"
 #include "engine/dense/backend.hpp"
 
 namespace nearcode::engine::cuda {
@@ -14,6 +15,9 @@ bool is_started(int /*ordinal*/) { return false; }
 int device_count() { refuse(); }
 void assign(const Context& /*context*/, const kernels::Lookup& /*lookup*/, Route /*route*/) { refuse(); }
 void repack(const Context& /*context*/, Backend& /*backend*/) { refuse(); }
+void run_kmeans_task(const Context& /*context*/, int /*ordinal*/, const kernels::kmeans::Task& /*task*/) {
+  refuse();
+}
 DeviceInfo describe_device(int /*ordinal*/) { refuse(); }
 const DeviceInfo& describe_device(const Context& /*context*/, int /*ordinal*/) { refuse(); }
 void copy_to_device(const Context& /*context*/, const Vectors& /*from*/, void* /*dense_rows*/,

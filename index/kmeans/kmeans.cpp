@@ -1,68 +1,128 @@
 #include "nearcode/kmeans.hpp"
 
-#include <algorithm>
-#include <random>
+#include <fmt/format.h>
 
-#include "engine/site.hpp"
 #include "index/checks.hpp"
-#include "kernels/distance.hpp"
-#include "nearcode/index.hpp"
+#include "index/kmeans/seeding.hpp"
+#include "index/kmeans/trainer.hpp"
+#include "index/set_checks.hpp"
 
 namespace nearcode {
 namespace {
 
-std::vector<double> widened(const engine::Site& host, const Vectors& vectors) {
-  std::vector<double> raw(vectors.rows * vectors.dimension), values(raw.size());
-  host.bring(vectors, raw.data());
-  kernels::with_elements(raw.data(), vectors.type, [&](const auto* from) {
-    for (std::size_t i = 0; i < values.size(); ++i) values[i] = kernels::widen(from[i]);
-  });
-  return values;
+using namespace training;
+
+bool is_given(const Vectors& vectors) { return vectors.data != nullptr || vectors.dimension != 0; }
+
+void check_arguments(const VectorSets& rows, const Clusters& clusters, const KMeansOptions& options) {
+  const std::int64_t count = rows.first.rows;
+  const std::int64_t dimension = rows.first.dimension;
+  checks::shape("rows", count, dimension);
+  if (count < 1 || count > max_rows)
+    throw InvalidInput(fmt::format("there are {} rows to cluster; expected 1 to {}", count, max_rows));
+  if (rows.count < 0)
+    throw InvalidInput(fmt::format("there are {} problems; expected 0 or more", rows.count));
+  const std::int64_t most = max_rows / std::max<std::int64_t>(rows.count, 1);
+  if (clusters.k < 1 || clusters.k > most)
+    throw InvalidInput(fmt::format("k is {}; expected 1 to {}", clusters.k, most));
+  if (clusters.centroid_type != ElementType::float32 && clusters.centroid_type != ElementType::float64) {
+    throw InvalidInput(fmt::format("the centroid type is {}; expected float32 or float64",
+                                   to_string(clusters.centroid_type)));
+  }
+
+  if (const VectorSets& initial = options.initial; is_given(initial.first)) {
+    if (initial.count != rows.count || initial.first.rows != clusters.k ||
+        initial.first.dimension != dimension) {
+      throw InvalidInput(fmt::format(
+          "the initial centroids are {} x {} x {}; expected {} x {} x {} (problems x k x dimension)",
+          initial.count, initial.first.rows, initial.first.dimension, rows.count, clusters.k, dimension));
+    }
+  }
+  if (const Vectors& weights = options.weights; is_given(weights)) {
+    if (weights.rows != count || weights.dimension != 1) {
+      throw InvalidInput(fmt::format("the weights are {} x {}; expected {} x 1, one for each row",
+                                     weights.rows, weights.dimension, count));
+    }
+  }
+}
+
+Device choose_device(const Context& context, const VectorSets& rows, const Clusters& clusters,
+                     const KMeansOptions& options, double reads) {
+  const auto values = static_cast<double>(rows.count * rows.first.dimension);
+  const auto count = static_cast<double>(rows.first.rows);
+  const double products =
+      reads * static_cast<double>(clusters.k + 128) * (values + 16.0 * static_cast<double>(rows.count));
+  // A GPU's launches and waits over all the steps take as long as a few cores do for this many products.
+  constexpr double latency = 5e9;
+  const Vectors& initial = options.initial.first;
+  const Vectors& weights = options.weights;
+  return checks::place_call(
+      context,
+      {checks::operand("the rows", rows, max_dimension),
+       {"the centroids", clusters.centroids, size_of(clusters.centroid_type), clusters.device, false},
+       {"the labels", clusters.labels, sizeof(std::int64_t), clusters.device, clusters.labels == nullptr},
+       {"the initial centroids", initial.data, size_of(initial.type), initial.device, !is_given(initial)},
+       {"the weights", weights.data, size_of(weights.type), weights.device, !is_given(weights)}},
+      {std::max(0.0, products - latency), count * values, count * values});
+}
+
+void write_centroids(const State& state, const Clusters& clusters) {
+  Supply supply(state.site, state.centroids(), clusters.centroid_type, 0, "centroids");
+  const VectorSets ready = supply.take(deal(clusters.k), clusters.k);
+  state.site.copy(static_cast<const std::byte*>(ready.first.data), state.site.device(),
+                  static_cast<std::byte*>(clusters.centroids), clusters.device,
+                  ready.count * ready.stride * static_cast<std::int64_t>(size_of(clusters.centroid_type)));
+}
+
+std::vector<KMeansFit> fit(const Context& context, const VectorSets& rows, const Clusters& clusters,
+                           const KMeansOptions& options) {
+  const Schedule schedule(rows.first.rows, clusters.k, rows.first.dimension, options);
+  const bool labels_all = options.measure || clusters.labels != nullptr;
+  const double training_reads = schedule.reads(schedule.steps());
+  const double reads = training_reads + static_cast<double>(labels_all ? rows.first.rows : 0);
+  const auto report = [&](double done) {
+    if (options.progress && done < reads) options.progress(done / reads);
+  };
+
+  const Site site(context, choose_device(context, rows, clusters, options, reads));
+  const bool is_float32 = clusters.centroid_type == ElementType::float32;
+  const ElementType type =
+      rows.first.type == ElementType::float64 ? ElementType::float64 : clusters.centroid_type;
+  const State state(site, {rows.count, clusters.k, rows.first.dimension, type}, options.spherical,
+                    is_float32);
+  Feed feed(site, rows, options.weights, type, reads);
+  bool is_done = false;
+  if (is_given(options.initial.first)) {
+    plant_seeds(state, options.initial);
+  } else {
+    is_done = draw_seeds(state, feed, options.seed);
+  }
+
+  Trainer trainer(state, feed, schedule.largest_batch());
+  for (std::int64_t number = 0; number < schedule.steps() && !is_done; ++number) {
+    const Step step = schedule[number];
+    trainer.take(step, number);
+    is_done = schedule.is_lloyd() && trainer.has_converged(step, number);
+    report(schedule.reads(number + 1));
+  }
+  std::vector<KMeansFit> fits;
+  if (labels_all) {
+    fits = trainer.finish(clusters.labels, clusters.device,
+                          [&](std::int64_t done) { report(training_reads + static_cast<double>(done)); });
+  }
+  write_centroids(state, clusters);
+  site.wait();
+  if (options.progress) options.progress(1);
+  return fits;
 }
 
 }  // namespace
 
 std::vector<KMeansFit> kmeans(const Context& context, const VectorSets& rows, const Clusters& clusters,
                               const KMeansOptions& options) {
-  checks::vectors("rows", rows.first);
-  const engine::Site host(context, Device::cpu());
-  const engine::Site output(context, clusters.device);
-  const std::int64_t count = rows.first.rows, dimension = rows.first.dimension, k = clusters.k;
-  std::vector<KMeansFit> fits(rows.count);
-  for (std::int64_t problem = 0; problem < rows.count; ++problem) {
-    const std::vector<double> values = widened(host, rows[problem]);
-    std::vector<float> centroids(k * dimension);
-    if (options.initial.first.data != nullptr) {
-      std::ranges::copy(widened(host, options.initial[problem]), centroids.begin());
-    } else {
-      for (std::int64_t code = 0; code < k; ++code)
-        std::copy_n(&values[code * count / k * dimension], dimension, &centroids[code * dimension]);
-    }
-    std::vector<double> distances(count);
-    std::vector<std::int64_t> labels(count);
-    for (std::int64_t left = options.iterations < 0 ? 10 : options.iterations;; --left) {
-      search(host.context(), MatrixView<float>{centroids.data(), k, dimension}, rows[problem],
-             {distances.data(), labels.data(), count, 1});
-      std::vector<double> sums(k * dimension), sizes(k);
-      fits[problem] = {};
-      for (std::int64_t row = 0; row < count; ++row) {
-        fits[problem].inertia += distances[row];
-        fits[problem].used += sizes[labels[row]]++ == 0 ? 1 : 0;
-        for (std::int64_t i = 0; i < dimension; ++i)
-          sums[labels[row] * dimension + i] += values[row * dimension + i];
-      }
-      if (left == 0) break;
-      for (std::int64_t i = 0; i < k * dimension; ++i) {
-        if (sizes[i / dimension] > 0) centroids[i] = static_cast<float>(sums[i] / sizes[i / dimension]);
-      }
-    }
-    output.copy(centroids.data(), Device::cpu(),
-                static_cast<float*>(clusters.centroids) + problem * k * dimension, clusters.device,
-                k * dimension);
-    if (clusters.labels != nullptr)
-      output.copy(labels.data(), Device::cpu(), clusters.labels + problem * count, clusters.device, count);
-  }
-  return fits;
+  check_arguments(rows, clusters, options);
+  if (rows.count == 0) return {};
+  return checks::reporting_memory("k-means", [&] { return fit(context, rows, clusters, options); });
 }
 
 }  // namespace nearcode

@@ -10,6 +10,7 @@ nanobind_add_module(nearcode_python STABLE_ABI NB_SUPPRESS_WARNINGS NB_DOMAIN ne
   arrays.cpp
   assign.cpp
   files.cpp
+  kmeans.cpp
   matrices.cpp
   module.cpp)
 target_link_libraries(nearcode_python PRIVATE nearcode nearcode_settings)

@@ -14,6 +14,7 @@
 #include "tools/python/assign.hpp"
 #include "tools/python/files.hpp"
 #include "tools/python/interruptible.hpp"
+#include "tools/python/kmeans.hpp"
 #include "tools/python/matrices.hpp"
 
 namespace nearcode::python {
@@ -177,5 +178,6 @@ NB_MODULE(_core, module) {
   bind_search(module);
   bind_files(module);
   bind_assign(module);
+  bind_kmeans(module);
   bind_matrices(module);
 }

@@ -5,12 +5,14 @@ from nearcode._contexts import clear_cache
 from nearcode._core import DeviceInfo, Pass, Report
 from nearcode._core import version as __version__
 from nearcode._files import read, read_batches, write
+from nearcode._kmeans import KMeans, kmeans
 from nearcode._matrices import least_squares, pairwise
 from nearcode._search import Index, devices, explain, search, search_self
 
 __all__ = [
     "DeviceInfo",
     "Index",
+    "KMeans",
     "Pass",
     "Report",
     "__version__",
@@ -18,6 +20,7 @@ __all__ = [
     "clear_cache",
     "devices",
     "explain",
+    "kmeans",
     "least_squares",
     "pairwise",
     "read",

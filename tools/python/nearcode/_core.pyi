@@ -108,6 +108,22 @@ def search(
 def search_self(
     context: Context, metric: str, rows: object, k: int, distances: object, ids: object, stream: int, /
 ) -> Report: ...
+def kmeans(
+    context: Context,
+    rows: object,
+    centroids: object,
+    labels: object | None,
+    initial: object | None,
+    weights: object | None,
+    seed: int,
+    method: str,
+    iterations: int,
+    spherical: bool,
+    revive: bool,
+    progress: object | None,
+    stream: int,
+    /,
+) -> list[tuple[float, int]]: ...
 def assign(
     context: Context, codebooks: object, rows: object, out: object, metric: str, stream: int, /
 ) -> None: ...

@@ -1,0 +1,112 @@
+#include "index/kmeans/state.hpp"
+
+#include "engine/cpu/backend.hpp"
+#include "engine/cuda/backend.hpp"
+#include "engine/pipeline.hpp"
+#include "index/kmeans/knob.hpp"
+#include "nearcode/assign.hpp"
+
+namespace nearcode::training {
+namespace {
+
+// Between builds a GPU index only rounds its centroids anew, in their old order. The screen for many of them
+// needs a fresh order, and then a step is long beside a build.
+constexpr std::int64_t steps_to_a_build = 16;
+constexpr std::int64_t many_centroids = 32'768;
+
+/// An index has the quicker screen, but on a GPU each problem's would add launches and waits.
+bool suits_assign(const tasks::Extent& clusters, Device device) {
+  if (clusters.items > 1024) return false;
+  return clusters.items * clusters.dimension <= knob("assign", 8192) ||
+         (device.is_cuda() && clusters.problems > 1);
+}
+
+}  // namespace
+
+State::State(const Site& site, const tasks::Extent& clusters, bool is_spherical, bool is_float32)
+    : site(site),
+      clusters(clusters),
+      model{.k = clusters.items, .is_spherical = is_spherical, .is_float32 = is_float32},
+      guard_(site) {
+  memory_ =
+      site.array<std::byte>(static_cast<std::int64_t>(lay_out(nullptr)), "the centroids and their sums");
+  clear(site, memory_.data(), lay_out(memory_.data()));
+}
+
+std::size_t State::lay_out(std::byte* memory) {
+  const std::int64_t count = clusters.problems * clusters.items;
+  const std::int64_t values = count * clusters.dimension;
+  engine::Carver carver(memory);
+  model.centroids = carver.take<std::byte>(values * static_cast<std::int64_t>(size_of(clusters.type)));
+  model.directions = carver.take<float>(values);
+  model.sums = carver.take<std::int64_t>(2 * values);
+  model.tallies = carver.take<tasks::Tally>(count);
+  model.records = carver.take<tasks::Record>(count);
+  pairs = {carver.take<std::int64_t>(2 * count), carver.take<double>(2 * count)};
+  appraisals = carver.take<tasks::Appraisal>(count);
+  moves = carver.take<tasks::Move>(count / 2);
+  last_changes = carver.take<std::uint64_t>(clusters.problems);
+  return carver.used();
+}
+
+VectorSets State::centroids() const {
+  return {{model.centroids, clusters.type, clusters.items, clusters.dimension, site.device()},
+          clusters.problems,
+          clusters.items * clusters.dimension};
+}
+
+Finder::Finder(const State& state)
+    : state_(state),
+      metric_(state.model.is_spherical ? Metric::cosine : Metric::sqeuclidean),
+      guard_(state.site) {}
+
+void Finder::refresh() {
+  const auto [problems, k, dimension, type] = state_.clusters;
+  const Context& context = state_.site.context();
+  const Device device = context.device();
+  if (suits_assign(state_.clusters, device)) return;
+  if (device.is_cuda() && k < many_centroids &&
+      refreshes_++ % static_cast<int>(knob("rebuild", steps_to_a_build)) != 0) {
+    for (const auto& index : indexes_) engine::cuda::repack(context, *index);
+    return;
+  }
+  state_.site.wait();
+  indexes_.clear();
+  const engine::IndexShape shape =
+      engine::choose_route(k, dimension, {.metric = metric_},
+                           device.is_cuda() ? engine::cuda::describe_device(context, device.ordinal)
+                                            : engine::cpu::describe_device());
+  for (std::int64_t problem = 0; problem < problems; ++problem) {
+    const Vectors centroids = state_.centroids()[problem];
+    indexes_.push_back(device.is_cuda()
+                           ? engine::cuda::make_backend(context, device.ordinal, centroids, shape, true)
+                           : engine::cpu::make_backend(context, centroids, shape, true));
+  }
+}
+
+void Finder::search(const VectorSets& queries, std::int64_t k, std::int64_t* ids, double* keys) const {
+  const std::int64_t rows = queries.first.rows;
+  const Results results(keys, ids, queries.count * rows, k, state_.site.device());
+  for (std::int64_t problem = 0; problem < queries.count; ++problem)
+    engine::search_view(state_.site.context(), *indexes_[problem], queries[problem],
+                        results.slice(problem * rows, rows));
+}
+
+void Finder::label(const tasks::Chunk& chunk, std::int64_t* labels, double* keys) const {
+  const Site& site = state_.site;
+  if (indexes_.empty()) {
+    assign(site.context(), state_.centroids(), chunk.rows,
+           {labels, chunk.rows.count, chunk.rows.first.rows, site.device()}, metric_);
+  } else {
+    search(chunk.rows, 1, labels, keys);
+  }
+  run(site, tasks::Measure{state_.over(chunk), state_.model, chunk, labels, keys, !indexes_.empty()});
+}
+
+void Finder::pair() const {
+  if (indexes_.empty())
+    return run(state_.site, tasks::FindPairs{state_.clusters, state_.model, state_.pairs});
+  search(state_.centroids(), 2, state_.pairs.ids, state_.pairs.keys);
+}
+
+}  // namespace nearcode::training
