@@ -74,6 +74,7 @@ set_source_files_properties(engine/names.cpp PROPERTIES COMPILE_DEFINITIONS NEAR
 
 include(cmake/cpu.cmake)
 include(cmake/cuda.cmake)
+include(cmake/codecs.cmake)
 add_subdirectory(datasets)
 
 add_library(nearcode SHARED)

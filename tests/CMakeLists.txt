@@ -17,6 +17,7 @@ function(nearcode_add_test name)
 endfunction()
 
 add_subdirectory(assign)
+add_subdirectory(codecs)
 add_subdirectory(cpu)
 add_subdirectory(dense)
 add_subdirectory(engine)

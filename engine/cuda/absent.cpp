@@ -1,4 +1,5 @@
 // Stands for the CUDA back end in a build without it: every use is refused.
+#include "engine/codec_jobs.hpp"
 #include "engine/cuda/assign.hpp"
 #include "engine/cuda/backend.hpp"
 #include "engine/cuda/kmeans.hpp"
@@ -26,6 +27,12 @@ void copy_to_device(const Context& /*context*/, const Vectors& /*from*/, void* /
 }
 void copy_bytes(const Context& /*context*/, const void* /*from*/, void* /*to*/, std::size_t /*bytes*/,
                 int /*ordinal*/) {
+  refuse();
+}
+void run_codec_job(const Context& /*context*/, int /*ordinal*/, const kernels::codecs::Job& /*job*/) {
+  refuse();
+}
+void check_view(const Context& /*context*/, const char* /*what*/, const void* /*data*/, Device /*device*/) {
   refuse();
 }
 MemoryPool& device_pool(const Context& /*context*/, int /*ordinal*/) { refuse(); }

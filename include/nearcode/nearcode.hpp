@@ -2,6 +2,7 @@
 #pragma once
 
 #include "nearcode/assign.hpp"
+#include "nearcode/codec.hpp"
 #include "nearcode/context.hpp"
 #include "nearcode/error.hpp"
 #include "nearcode/index.hpp"

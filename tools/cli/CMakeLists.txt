@@ -4,6 +4,7 @@ find_package(nlohmann_json REQUIRED)
 add_executable(nearcode_cli
   arguments.cpp
   catalogue.cpp
+  codecs.cpp
   convert.cpp
   demo.cpp
   describe.cpp

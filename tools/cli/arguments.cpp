@@ -7,6 +7,7 @@
 #include <limits>
 #include <sstream>
 
+#include "tools/cli/codecs.hpp"
 #include "tools/cli/commands.hpp"
 #include "tools/cli/evaluation.hpp"
 
@@ -73,6 +74,23 @@ Examples:
   nearcode fetch
   nearcode fetch sift1m && nearcode eval sift1m/*
   nearcode fetch bigann-10m /data/bigann)";
+
+constexpr const char* train_footer =
+    R"(Codecs: pqM, opqM and rqM have M codebooks of 256 codewords, and so M bytes a row, or of 2^B
+codewords as in pq32x4. sq8 and sq4 keep 8 or 4 bits of each value.
+
+Examples:
+  nearcode train base.npy --codes 4096 -o centroids.npy
+  nearcode train base.npy --codec pq32 -o pq32.codec
+  nearcode train embeddings.npy --codec opq64 --metric inner_product -o opq64.codec)";
+
+constexpr const char* coding_footer =
+    R"(Codes are a matrix of bytes, in any vector format, with a row for each row of the input.
+
+Examples:
+  nearcode encode pq32.codec base.npy -o codes.npy
+  nearcode decode pq32.codec codes.npy -o restored.npy
+  nearcode decode rq8.codec codes.u8bin --stages 2 -o coarse.fbin)";
 
 /// An option whose text `parse` turns into `target`.
 template <class Target, class Parse>
@@ -351,6 +369,74 @@ void add_eval(CLI::App& app, EvalArguments& arguments) {
   });
 }
 
+float parse_weight(const std::string& text) {
+  float weight = 0;
+  const char* end = text.data() + text.size();
+  if (std::from_chars(text.data(), end, weight).ptr == end && weight >= 1) return weight;
+  throw InvalidInput(fmt::format("the value is '{}'; expected a number from 1 up", text));
+}
+
+void add_codec_settings(CLI::App& command, std::filesystem::path& output, ContextOptions& context,
+                        datasets::ReadOptions& reading) {
+  add_value(command, "-o,--output", "FILE", output, parse_path, "The file to write")->required();
+  add_context_options(command, context);
+  add_value(command, "--memory", "SIZE", context.memory_budget, parse_bytes,
+            "The most GPU memory, or CPU scratch memory, such as 256M");
+  add_read_options(command, reading);
+}
+
+void add_train(CLI::App& app, TrainArguments& arguments) {
+  CLI::App& command = *app.add_subcommand("train", "Learn k-means centroids, or a codec");
+  command.footer(train_footer);
+  CodecOptions& options = arguments.options;
+  add_value(command, "VECTORS", "FILE", arguments.vectors.path, parse_path, "The rows to learn from")
+      ->required();
+  CLI::Option* codes =
+      add_value(command, "--codes", "K", arguments.centroids, whole_number<std::int64_t>(1, max_rows),
+                "Write K centroids, as a vector file");
+  add_value(command, "--iterations", "N", arguments.iterations, whole_number<std::int64_t>(0),
+            "The most passes of k-means (default: what suits the size)")
+      ->needs(codes);
+  command.add_flag("--spherical", arguments.is_spherical, "Cluster directions, by cosine")->needs(codes);
+  CLI::Option* codec =
+      add_value(command, "--codec", "SPEC", arguments.spec, parse_codec, "Write a codec, such as pq32")
+          ->excludes(codes);
+  for (CLI::Option* option :
+       {add_value(command, "--metric", "METRIC", options.metric, parse_metric,
+                  "inner_product makes pq and opq score-aware"),
+        add_value(command, "--parallel-weight", "W", options.parallel_weight, parse_weight,
+                  "How many times the error along a row counts (default: by the metric)"),
+        add_value(command, "--beam", "N", options.beam, whole_number(1, max_beam),
+                  fmt::format("The partial codes that rq keeps (default {})", default_beam)),
+        add_value(command, "--sample", "N", options.sample, whole_number<std::int64_t>(1, max_rows),
+                  "The most rows to learn from (default: 256 for each codeword)")}) {
+    option->needs(codec);
+  }
+  add_value(command, "--seed", "S", options.seed, whole_number<std::uint64_t>(0), "The seed (default 0)");
+  add_codec_settings(command, arguments.output, arguments.context, arguments.vectors.options);
+  command.callback([&arguments] {
+    if (!arguments.spec && arguments.centroids == 0) throw CLI::RequiredError("--codes or --codec");
+    run_train(arguments);
+  });
+}
+
+void add_encode_and_decode(CLI::App& app, CodingArguments& arguments) {
+  const auto add = [&](const char* name, const char* summary, const char* input, const char* help) {
+    CLI::App& command = *app.add_subcommand(name, summary);
+    command.footer(coding_footer);
+    add_value(command, "CODEC", "FILE", arguments.codec, parse_path, "A codec from nearcode train")
+        ->required();
+    add_value(command, input, "FILE", arguments.input.path, parse_path, help)->required();
+    add_codec_settings(command, arguments.output, arguments.context, arguments.input.options);
+    return &command;
+  };
+  add("encode", "Turn vectors into codes, and report the error", "VECTORS", "The rows, of any number")
+      ->callback([&arguments] { run_encode(arguments); });
+  CLI::App* decode = add("decode", "Turn codes back into vectors", "CODES", "What nearcode encode wrote");
+  add_value(*decode, "--stages", "N", arguments.stages, whole_number(1), "Only the first N codebooks of rq");
+  decode->callback([&arguments] { run_decode(arguments); });
+}
+
 void add_fetch(CLI::App& app, FetchArguments& arguments) {
   CLI::App& command = *app.add_subcommand("fetch", "List the standard benchmark sets, or download one");
   command.footer(fetch_footer);
@@ -379,6 +465,8 @@ void run_command_line(int count, const char* const* words) {
   app.set_version_flag("--version", fmt::format("nearcode {}", version()));
   app.require_subcommand(0, 1);
   SearchArguments search;
+  TrainArguments train;
+  CodingArguments coding;
   ConvertArguments convert;
   PairwiseArguments pairwise;
   InfoArguments info;
@@ -386,6 +474,8 @@ void run_command_line(int count, const char* const* words) {
   FetchArguments fetch;
   ContextOptions demo;
   add_search(app, search);
+  add_train(app, train);
+  add_encode_and_decode(app, coding);
   add_convert(app, convert);
   add_pairwise(app, pairwise);
   add_info(app, info);

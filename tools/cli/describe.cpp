@@ -5,6 +5,8 @@
 #include "datasets/file.hpp"
 #include "datasets/hdf5.hpp"
 #include "datasets/text/labels.hpp"
+#include "index/file/reader.hpp"
+#include "tools/cli/codecs.hpp"
 #include "tools/cli/commands.hpp"
 #include "tools/cli/reading.hpp"
 
@@ -65,6 +67,7 @@ std::string describe_vectors(const InputArguments& input) {
 }  // namespace
 
 void describe_file(const InputArguments& input) {
+  if (file::kind_of(input.path) == "codec") return describe_codec(input.path);
   const datasets::Location location = datasets::locate(input.path);
   const std::optional<datasets::Format> format = datasets::format_of(location.file);
   if (format && format->family == datasets::Family::hdf5 && location.dataset.empty()) {

@@ -9,6 +9,7 @@ set(package ${PROJECT_BINARY_DIR}/python/nearcode)
 nanobind_add_module(nearcode_python STABLE_ABI NB_SUPPRESS_WARNINGS NB_DOMAIN nearcode
   arrays.cpp
   assign.cpp
+  codecs.cpp
   files.cpp
   kmeans.cpp
   matrices.cpp

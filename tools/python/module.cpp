@@ -12,6 +12,7 @@
 #include "nearcode/nearcode.hpp"
 #include "tools/python/arrays.hpp"
 #include "tools/python/assign.hpp"
+#include "tools/python/codecs.hpp"
 #include "tools/python/files.hpp"
 #include "tools/python/interruptible.hpp"
 #include "tools/python/kmeans.hpp"
@@ -176,6 +177,7 @@ NB_MODULE(_core, module) {
   bind_devices(module);
   bind_options(module);
   bind_search(module);
+  bind_codecs(module);
   bind_files(module);
   bind_assign(module);
   bind_kmeans(module);

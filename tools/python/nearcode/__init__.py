@@ -1,6 +1,7 @@
 """Exact nearest-neighbour search on NVIDIA GPUs and CPUs."""
 
 from nearcode._assign import assign
+from nearcode._codecs import Codec, train_codec
 from nearcode._contexts import clear_cache
 from nearcode._core import DeviceInfo, Pass, Report
 from nearcode._core import version as __version__
@@ -10,6 +11,7 @@ from nearcode._matrices import least_squares, pairwise
 from nearcode._search import Index, devices, explain, search, search_self
 
 __all__ = [
+    "Codec",
     "DeviceInfo",
     "Index",
     "KMeans",
@@ -27,5 +29,6 @@ __all__ = [
     "read_batches",
     "search",
     "search_self",
+    "train_codec",
     "write",
 ]

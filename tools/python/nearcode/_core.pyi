@@ -56,6 +56,57 @@ class Index:
     @property
     def device(self) -> str: ...
 
+default_beam: int
+
+@final
+class Codec:
+    def __init__(
+        self,
+        spec: str,
+        dimension: int,
+        codebooks: NDArray[np.float32],
+        rotation: NDArray[np.float32],
+        beam: int,
+        parallel_weight: float,
+        /,
+    ) -> None: ...
+    def encode(self, context: Context, rows: object, codes: object, stream: int, /) -> None: ...
+    def decode(self, context: Context, codes: object, rows: object, stages: int, stream: int, /) -> None: ...
+    def save(self, context: Context, path: str, /) -> None: ...
+    @staticmethod
+    def load(context: Context, path: str, /) -> Codec: ...
+    def to_bytes(self, context: Context, /) -> bytes: ...
+    @staticmethod
+    def from_bytes(context: Context, data: bytes, /) -> Codec: ...
+    @property
+    def spec(self) -> str: ...
+    @property
+    def dimension(self) -> int: ...
+    @property
+    def code_bytes(self) -> int: ...
+    @property
+    def beam(self) -> int: ...
+    @property
+    def parallel_weight(self) -> float: ...
+    @property
+    def codebooks(self) -> NDArray[np.float32]: ...
+    @property
+    def rotation(self) -> NDArray[np.float32]: ...
+
+def train_codec(
+    context: Context,
+    rows: object,
+    spec: str,
+    seed: int,
+    sample: int,
+    metric: str,
+    parallel_weight: float,
+    beam: int,
+    stream: int,
+    /,
+) -> Codec: ...
+def codebooks_shape(spec: str, dimension: int, /) -> list[int]: ...
+
 # The rows' bytes, their type, the type in the file, and the labels.
 _Loaded: TypeAlias = tuple[NDArray[np.uint8], str, str, list[bytes] | None]
 

@@ -1,0 +1,103 @@
+#include "index/codecs/training.hpp"
+
+#include <algorithm>
+#include <random>
+
+namespace nearcode::codecs {
+namespace {
+
+/// Where rows can be read without moving them.
+Site home_of(const Site& site, const Vectors& rows) {
+  return {site.context(), rows.device.is_cuda() ? rows.device : Device::cpu()};
+}
+
+std::vector<float> survey(const Site& site, const Vectors& rows) {
+  constexpr std::int64_t chunk = jobs::Survey::chunk_rows;
+  const std::int64_t dimension = rows.dimension;
+  const Batches batches(site, rows, {}, 0);
+  // The ranges of chunks are surveyed as rows in their turn, until one chunk is left.
+  const std::int64_t most = 2 * divide_up(batches.capacity(), chunk);
+  const auto first = site.array<float>(most * dimension, "the ranges of columns");
+  const auto second = site.array<float>(2 * divide_up(most, chunk) * dimension, "the ranges of columns");
+  std::vector<float> ranges(2 * dimension, -FLT_MAX);
+  std::fill_n(ranges.begin(), dimension, FLT_MAX);
+  batches.run([&](const Batches::Batch& batch) {
+    jobs::Survey job{batch.input, first.data(), batch.bad};
+    for (engine::run(site, job); job.items() > 1; engine::run(site, job)) {
+      job = {matrix(site, job.ranges, 2 * job.items(), dimension),
+             job.ranges == first.data() ? second.data() : first.data(),
+             {}};
+    }
+    const std::vector<float> found = download(site, job.ranges, 2 * dimension);
+    for (std::int64_t i = 0; i < dimension; ++i) {
+      // Adding 0 drops the sign of a zero, which would depend on the order.
+      ranges[i] = std::min(ranges[i], found[i]) + 0.0F;
+      ranges[dimension + i] = std::max(ranges[dimension + i], found[dimension + i]) + 0.0F;
+    }
+  });
+  return ranges;
+}
+
+}  // namespace
+
+Phase Phase::part(double from, double to) const {
+  Phase phase = *this;
+  phase.start_ = start_ + from * length_;
+  phase.length_ = (to - from) * length_;
+  return phase;
+}
+
+void Phase::reached(double share) const {
+  if (*tell_) (*tell_)(start_ + share * length_);
+}
+
+Training::Training(const Site& site, const Vectors& rows, std::int64_t sample_rows, std::uint64_t seed)
+    : site(site),
+      rows(rows),
+      sample_rows(sample_rows),
+      seed(seed),
+      ranges(survey(home_of(site, rows), rows)) {}
+
+Sample Training::draw(const Site& to, std::int64_t count, double scale,
+                      const std::vector<float>& centre) const {
+  std::mt19937_64 random(seed);
+  std::vector<std::int64_t> chosen(count);
+  const auto start = [&](std::int64_t i) {
+    return i * (rows.rows / count) + i * (rows.rows % count) / count;
+  };
+  for (std::int64_t i = 0, first = 0; i < count; ++i) {
+    const std::int64_t end = start(i + 1);
+    chosen[i] = first + static_cast<std::int64_t>(random() % (end - first));
+    first = end;
+  }
+
+  constexpr const char* purpose = "the sample for training";
+  const Site home = home_of(site, rows);
+  const Mirror chosen_there(home, chosen);
+  const Mirror centre_there(home, centre);
+  Array<float> memory = home.array<float>(count * rows.dimension, purpose);
+  const Site::Guard guard(home);
+  engine::run(home, jobs::Convert{.from = rows.slice(0, count),
+                                  .to = memory.data(),
+                                  .scale = scale,
+                                  .centre = centre.empty() ? nullptr : centre_there.data(),
+                                  .chosen = chosen_there.data()});
+  if (to.device() != home.device()) {
+    Array<float> moved = to.array<float>(memory.size(), purpose);
+    to.copy(memory.data(), home.device(), moved.data(), to.device(), memory.size());
+    memory = std::move(moved);
+  }
+  const MatrixView<const float> view = reading(matrix(to, memory.data(), count, rows.dimension));
+  return {std::move(memory), view};
+}
+
+std::vector<float> cluster(const Site& site, const VectorSets& rows, int codewords, KMeansOptions options,
+                           const Phase& phase) {
+  std::vector<float> centroids(rows.count * codewords * rows.first.dimension);
+  options.measure = false;
+  options.progress = [&](double share) { phase.reached(share); };
+  kmeans(site.context(), rows, {centroids.data(), codewords}, options);
+  return centroids;
+}
+
+}  // namespace nearcode::codecs
