@@ -19,7 +19,9 @@ constexpr std::size_t long_copy = 1U << 20U;
 Device choose_device(const Context& context, Device memory, const Effort& effort) {
   if (context.device().kind != Device::Kind::automatic) return context.device();
   if (memory.is_cuda()) return memory;
-  if (gpu_is_sooner(effort, context.resources().threads.threads(), cuda::is_started(0))) {
+  // Asking whether CUDA has started can search the disk for the driver, which takes longer than a small job.
+  const int threads = context.resources().threads.threads();
+  if (gpu_is_sooner(effort, threads, true) && gpu_is_sooner(effort, threads, cuda::is_started(0))) {
     try {
       return cuda::describe_device(0).device;
     } catch (const DeviceError&) {
