@@ -19,6 +19,9 @@ constexpr std::size_t most_scratch = 256U << 20U;
 /// About a quarter of a second on a GPU, between which cancellation is polled.
 constexpr double most_batch_operations = 2e11;
 
+/// One for each multiprocessor, roughly. Fewer are sooner done on the CPU.
+constexpr std::int64_t models_that_fill_a_gpu = 128;
+
 void check_models(const VectorSets& x, const VectorSets& y, double cutoff) {
   if (x.count != y.count || x.first.rows != y.first.rows) {
     throw InvalidInput(fmt::format("x has {} models of {} samples but y has {} of {}", x.count, x.first.rows,
@@ -40,7 +43,6 @@ double model_operations(const VectorSets& x, const VectorSets& y) {
 }
 
 engine::Effort effort_of(const VectorSets& x, const VectorSets& y) {
-  constexpr std::int64_t models_that_fill_a_gpu = 64;
   if (x.count < models_that_fill_a_gpu) return {};
   const auto models = static_cast<double>(x.count);
   const double values =
@@ -65,11 +67,10 @@ class Batches {
       carve(carver, models);
       return carver.used();
     };
-    const auto most = std::min(
-        x_.count, std::max(plan_.most_crews,
-                           static_cast<std::int64_t>(most_batch_operations / model_operations(x_, y_))));
-    const engine::Block block = engine::scratch_pool(site_.context(), site_.device())
-                                    .borrow(bytes_for(1), std::min(bytes_for(most), most_scratch));
+    const auto timely = static_cast<std::int64_t>(most_batch_operations / model_operations(x_, y_));
+    const std::int64_t most = std::min(x_.count, std::max(timely, crews(2 * models_that_fill_a_gpu)));
+    const engine::Block block =
+        engine::borrow_scratch(site_, bytes_for(1), std::min(bytes_for(most), most_scratch), "least_squares");
     const engine::Site::Guard guard(site_);
     // Where the workspaces take most of the scratch, a batch has as many models as there can be crews.
     const std::int64_t step = engine::most_that_fit(most, block.size(), bytes_for);

@@ -107,7 +107,11 @@ class Call {
     const std::int64_t pairs = count_pairs(pairing_.a, pairing_.b);
     for (VectorSets* side : {&pairing_.a, &pairing_.b})
       *side = {side->first, pairs, side->count == 1 ? 0 : side->stride};
-    return checks::place_call(context, {a, b, result}, effort_of(pairing_));
+    const Device device = checks::place_call(context, {a, b, result}, effort_of(pairing_));
+    // A driver alone makes a GPU usable for searches, so one that nobody asked for may lack cuBLAS.
+    const bool is_optional = device.is_cuda() && !context.device().is_cuda() && !a.memory.is_cuda() &&
+                             !b.memory.is_cuda() && !result.memory.is_cuda();
+    return is_optional && !engine::cuda::has_cublas() ? Device::cpu() : device;
   }
 
   /// Makes an engine for up to so many pairs and rows of `a` at a time.

@@ -42,6 +42,7 @@ void download(const Context& /*context*/, const Vectors& /*from*/, void* /*dense
 void upload(const Context& /*context*/, const Results& /*from*/, const Results& /*to*/) { refuse(); }
 
 void check_memory(const char* /*name*/, const void* /*data*/, Device /*device*/) { refuse(); }
+bool has_cublas() { return false; }
 std::unique_ptr<PairEngine> make_pair_engine(const Site& /*site*/, const Pairing& /*pairing*/) { refuse(); }
 FitPlan plan_fits(const Site& /*site*/, std::int64_t /*samples*/, int /*features*/, int /*targets*/) {
   refuse();

@@ -79,6 +79,15 @@ struct Cublas::Library {
   }
 };
 
+bool Cublas::is_installed() {
+  try {
+    dlclose(open_library());
+    return true;
+  } catch (const DeviceError&) {
+    return false;
+  }
+}
+
 Cublas::Cublas() : library_(std::make_unique<Library>()) {
   library_->check(library_->create(&library_->handle));
 }

@@ -17,6 +17,8 @@ class Cublas {
   /// What it is given of a search's scratch, so that it allocates none.
   static constexpr std::size_t workspace_bytes = 1U << 20U;
 
+  static bool is_installed();
+
   /// Throws DeviceError if the library cannot be loaded.
   Cublas();
   ~Cublas();

@@ -55,6 +55,8 @@ namespace cuda {
 /// Throws InvalidInput unless `data` points to the memory of that GPU.
 void check_memory(const char* name, const void* data, Device device);
 
+bool has_cublas();
+
 std::unique_ptr<PairEngine> make_pair_engine(const Site& site, const Pairing& pairing);
 
 FitPlan plan_fits(const Site& site, std::int64_t samples, int features, int targets);

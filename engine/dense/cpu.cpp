@@ -27,8 +27,7 @@ class TiledPairs final : public PairEngine {
     const std::int64_t threads = site.context().resources().threads.threads();
     const std::int64_t rows = std::min(pairing.a.first.rows, tallest_tile);
     const std::size_t wanted = std::min(threads * bytes_for(rows), site.room());
-    scratch_ =
-        scratch_pool(site.context(), site.device()).borrow(bytes_for(std::min(rows, tile_step)), wanted);
+    scratch_ = borrow_scratch(site, bytes_for(std::min(rows, tile_step)), wanted, "pairwise");
     most_rows_ = std::max(
         std::min(rows, tile_step),
         most_that_fit(rows, scratch_.size() / threads, [&](auto count) { return bytes_for(count); }));

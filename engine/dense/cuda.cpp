@@ -42,8 +42,8 @@ class SteppedPairs final : public PairEngine {
       return plan_step(extents_of(pairing.a, pairing.b), is_product(),
                        [&](const Extents& step) { return bytes_for(step) <= room; });
     };
-    scratch_ = gpu_.memory->borrow(bytes_for(step_within(0)),
-                                   bytes_for(step_within(std::min(site.room(), most_scratch))));
+    scratch_ = borrow_scratch(site, bytes_for(step_within(0)),
+                              bytes_for(step_within(std::min(site.room(), most_scratch))), "pairwise");
     step_ = step_within(scratch_.size());
     Carver carver(scratch_.data());
     carve(carver, step_);
@@ -241,6 +241,8 @@ void check_memory(const char* name, const void* data, Device device) {
   const DeviceScope scope(device.ordinal);
   check_on_device(name, data, device);
 }
+
+bool has_cublas() { return Cublas::is_installed(); }
 
 std::unique_ptr<PairEngine> make_pair_engine(const Site& site, const Pairing& pairing) {
   return std::make_unique<SteppedPairs>(site, pairing);

@@ -47,8 +47,11 @@ VectorSets bring_sets(const Site& site, const VectorSets& from, void* to) {
   return {{to, first.type, first.rows, first.dimension, site.device()}, from.count, count == 1 ? 0 : size};
 }
 
-MemoryPool& scratch_pool(const Context& context, Device device) {
-  return device.is_cuda() ? cuda::device_pool(context, device.ordinal) : *context.resources().host_scratch;
+Block borrow_scratch(const Site& site, std::size_t least, std::size_t wanted, const char* purpose) {
+  MemoryPool& pool = site.device().is_cuda() ? cuda::device_pool(site.context(), site.device().ordinal)
+                                             : *site.context().resources().host_scratch;
+  pool.require(least, purpose);
+  return pool.borrow(least, wanted);
 }
 
 std::optional<RowOfSet> find_bad_row(const Context& context, const VectorSets& sets, double limit) {

@@ -23,8 +23,8 @@ inline std::int64_t distinct_sets(const VectorSets& sets) { return sets.stride =
 /// Copies sets in any memory to a site, without gaps, and returns their view. A transposed view stays one.
 VectorSets bring_sets(const Site& site, const VectorSets& from, void* to);
 
-/// The pool whose scratch a job on `device` borrows.
-MemoryPool& scratch_pool(const Context& context, Device device);
+/// Scratch under the budget, as `MemoryPool::borrow` gives it. An error names `purpose`.
+Block borrow_scratch(const Site& site, std::size_t least, std::size_t wanted, const char* purpose);
 
 struct RowOfSet {
   std::int64_t set;

@@ -130,7 +130,7 @@ TEST_P(LeastSquares, ADeficientModelSpoilsNoOtherUnderAnyBudget) {
   EXPECT_EQ(in_batches.ranks, solved.ranks);
   EXPECT_LE(small.peak_memory(GetParam().device), 30'000);
   EXPECT_TRUE(throws<OutOfMemory>(
-      [&] { solve(x, in_sets(x, count), y, in_sets(y, count), with_budget(100)); }, {"needs"}));
+      [&] { solve(x, in_sets(x, count), y, in_sets(y, count), with_budget(100)); }, {"least_squares needs"}));
 }
 
 TEST_P(LeastSquares, IsStableWhereTheNormalEquationsAreNot) {

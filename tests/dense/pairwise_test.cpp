@@ -229,7 +229,8 @@ TEST_P(Pairwise, StaysWithinASmallBudget) {
   EXPECT_TRUE(works(many, in_sets(many, 3000), many, in_sets(many, 3000), Metric::euclidean, float32,
                     with_budget(budget)));
   EXPECT_TRUE(throws<OutOfMemory>(
-      [&] { works(a, a.view(), b, b.view(), Metric::euclidean, float32, with_budget(1000)); }, {"needs"}));
+      [&] { works(a, a.view(), b, b.view(), Metric::euclidean, float32, with_budget(1000)); },
+      {"pairwise needs"}));
 }
 
 /// Takes the distances between points of a line, where row i of set p of either side is at p * rows + i.
