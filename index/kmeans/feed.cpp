@@ -36,6 +36,7 @@ Supply::Supply(const Site& site, const VectorSets& vectors, ElementType type, st
                 vectors.count,
                 first.rows * first.dimension};
   }
+  if (!is_here()) site.wait();  // the caller's stream may still be writing them
   check(what, least);
 }
 

@@ -91,14 +91,15 @@ std::vector<KMeansFit> fit(const Context& context, const VectorSets& rows, const
   const State state(site, {rows.count, clusters.k, rows.first.dimension, type}, options.spherical,
                     is_float32);
   Feed feed(site, rows, options.weights, type, reads);
-  bool is_done = false;
+  std::int64_t distinct = clusters.k;
   if (is_given(options.initial.first)) {
     plant_seeds(state, options.initial);
   } else {
-    is_done = draw_seeds(state, feed, options.seed);
+    distinct = draw_seeds(state, feed, options.seed);
   }
 
-  Trainer trainer(state, feed, schedule.largest_batch());
+  Trainer trainer(state, feed, distinct, schedule.largest_batch());
+  bool is_done = distinct < clusters.k;
   for (std::int64_t number = 0; number < schedule.steps() && !is_done; ++number) {
     const Step step = schedule[number];
     trainer.take(step, number);

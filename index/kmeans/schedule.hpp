@@ -32,6 +32,10 @@ class Schedule {
   [[nodiscard]] std::int64_t largest_batch() const;
 
  private:
+  /// Steps from one revival to the next. A new direction takes one to find, and its spread another to
+  /// measure.
+  [[nodiscard]] std::int64_t period() const { return is_lloyd() ? 2 : 3; }
+
   std::int64_t rows_;
   std::int64_t k_;
   std::uint64_t seed_;

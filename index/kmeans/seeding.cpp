@@ -74,7 +74,7 @@ void seed_from(const State& state, Feed& feed, const tasks::Batch& block, std::u
 
 }  // namespace
 
-bool draw_seeds(const State& state, Feed& feed, std::uint64_t seed) {
+std::int64_t draw_seeds(const State& state, Feed& feed, std::uint64_t seed) {
   const std::int64_t k = state.model.k;
   std::vector<Seeds> seeds(state.clusters.problems, Seeds(k));
   const auto is_full = [&](const Seeds& some) { return some.count() == k; };
@@ -88,7 +88,7 @@ bool draw_seeds(const State& state, Feed& feed, std::uint64_t seed) {
     for (const std::int64_t end = block.count; block.first < end; block.first += block.count) {
       block.count = std::min(longest_block, end - block.first);
       seed_from(state, feed, block, salt = tasks::mix(salt), seeds);
-      if (std::ranges::all_of(seeds, is_full)) return false;
+      if (std::ranges::all_of(seeds, is_full)) return k;
     }
     if (parts == 1) break;
   }
@@ -97,7 +97,7 @@ bool draw_seeds(const State& state, Feed& feed, std::uint64_t seed) {
                            ? "every row is zero or has weight 0; spherical k-means needs one with a direction"
                            : "every row has weight 0; expected at least one positive weight");
   }
-  return std::ranges::none_of(seeds, is_full);
+  return std::ranges::max_element(seeds, {}, &Seeds::count)->count();
 }
 
 void plant_seeds(const State& state, const VectorSets& seeds) {

@@ -3,7 +3,6 @@
 #include "engine/cpu/backend.hpp"
 #include "engine/cuda/backend.hpp"
 #include "engine/pipeline.hpp"
-#include "index/kmeans/knob.hpp"
 #include "nearcode/assign.hpp"
 
 namespace nearcode::training {
@@ -17,8 +16,7 @@ constexpr std::int64_t many_centroids = 32'768;
 /// An index has the quicker screen, but on a GPU each problem's would add launches and waits.
 bool suits_assign(const tasks::Extent& clusters, Device device) {
   if (clusters.items > 1024) return false;
-  return clusters.items * clusters.dimension <= knob("assign", 8192) ||
-         (device.is_cuda() && clusters.problems > 1);
+  return clusters.items * clusters.dimension <= 8192 || (device.is_cuda() && clusters.problems > 1);
 }
 
 }  // namespace
@@ -55,29 +53,31 @@ VectorSets State::centroids() const {
           clusters.items * clusters.dimension};
 }
 
-Finder::Finder(const State& state)
+Finder::Finder(const State& state, std::int64_t distinct)
     : state_(state),
+      centroids_(state.centroids()),
       metric_(state.model.is_spherical ? Metric::cosine : Metric::sqeuclidean),
-      guard_(state.site) {}
+      guard_(state.site) {
+  centroids_.first.rows = distinct;
+}
 
 void Finder::refresh() {
-  const auto [problems, k, dimension, type] = state_.clusters;
+  const std::int64_t k = centroids_.first.rows;
   const Context& context = state_.site.context();
   const Device device = context.device();
   if (suits_assign(state_.clusters, device)) return;
-  if (device.is_cuda() && k < many_centroids &&
-      refreshes_++ % static_cast<int>(knob("rebuild", steps_to_a_build)) != 0) {
+  if (device.is_cuda() && k < many_centroids && refreshes_++ % steps_to_a_build != 0) {
     for (const auto& index : indexes_) engine::cuda::repack(context, *index);
     return;
   }
   state_.site.wait();
   indexes_.clear();
   const engine::IndexShape shape =
-      engine::choose_route(k, dimension, {.metric = metric_},
+      engine::choose_route(k, centroids_.first.dimension, {.metric = metric_},
                            device.is_cuda() ? engine::cuda::describe_device(context, device.ordinal)
                                             : engine::cpu::describe_device());
-  for (std::int64_t problem = 0; problem < problems; ++problem) {
-    const Vectors centroids = state_.centroids()[problem];
+  for (std::int64_t problem = 0; problem < centroids_.count; ++problem) {
+    const Vectors centroids = centroids_[problem];
     indexes_.push_back(device.is_cuda()
                            ? engine::cuda::make_backend(context, device.ordinal, centroids, shape, true)
                            : engine::cpu::make_backend(context, centroids, shape, true));
@@ -95,7 +95,7 @@ void Finder::search(const VectorSets& queries, std::int64_t k, std::int64_t* ids
 void Finder::label(const tasks::Chunk& chunk, std::int64_t* labels, double* keys) const {
   const Site& site = state_.site;
   if (indexes_.empty()) {
-    assign(site.context(), state_.centroids(), chunk.rows,
+    assign(site.context(), centroids_, chunk.rows,
            {labels, chunk.rows.count, chunk.rows.first.rows, site.device()}, metric_);
   } else {
     search(chunk.rows, 1, labels, keys);
@@ -106,7 +106,7 @@ void Finder::label(const tasks::Chunk& chunk, std::int64_t* labels, double* keys
 void Finder::pair() const {
   if (indexes_.empty())
     return run(state_.site, tasks::FindPairs{state_.clusters, state_.model, state_.pairs});
-  search(state_.centroids(), 2, state_.pairs.ids, state_.pairs.keys);
+  search(centroids_, 2, state_.pairs.ids, state_.pairs.keys);
 }
 
 }  // namespace nearcode::training

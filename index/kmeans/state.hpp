@@ -47,7 +47,9 @@ class State {
 /// answers.
 class Finder {
  public:
-  explicit Finder(const State& state);
+  /// Centroids after the first `distinct` must repeat earlier ones. They never win, and ties are slow to
+  /// settle.
+  Finder(const State& state, std::int64_t distinct);
 
   /// Call it first, and after the centroids change.
   void refresh();
@@ -62,6 +64,7 @@ class Finder {
   void search(const VectorSets& queries, std::int64_t k, std::int64_t* ids, double* keys) const;
 
   const State& state_;
+  VectorSets centroids_;
   Metric metric_;
   std::vector<std::unique_ptr<engine::Backend>> indexes_;
   std::int64_t refreshes_ = 0;

@@ -2,7 +2,6 @@
 
 #include <numeric>
 
-#include "index/kmeans/knob.hpp"
 #include "index/kmeans/revival.hpp"
 
 namespace nearcode::training {
@@ -16,11 +15,11 @@ constexpr std::int64_t still_steps = 4;
 
 }  // namespace
 
-Trainer::Trainer(const State& state, Feed& feed, std::int64_t largest_batch)
+Trainer::Trainer(const State& state, Feed& feed, std::int64_t distinct, std::int64_t largest_batch)
     : state_(state),
       site_(state.site),
       feed_(feed),
-      finder_(state),
+      finder_(state, distinct),
       steps_to_last_move_(state.clusters.problems),
       is_settled_(state.clusters.problems),
       guard_(site_) {
@@ -54,8 +53,7 @@ void Trainer::take(const Step& step, std::int64_t number) {
 
 void Trainer::revive(std::int64_t most, std::int64_t number) {
   const auto [problems, k, dimension, type] = state_.clusters;
-  run(site_,
-      tasks::Appraise{state_.clusters, state_.model, state_.pairs, state_.appraisals, knob("alpha", 1)});
+  run(site_, tasks::Appraise{state_.clusters, state_.model, state_.pairs, state_.appraisals});
   const std::vector<tasks::Appraisal> appraisals = state_.download(state_.appraisals, problems * k);
   std::vector<tasks::Move> moves;
   for (std::int64_t problem = 0; problem < problems; ++problem) {
@@ -66,11 +64,7 @@ void Trainer::revive(std::int64_t most, std::int64_t number) {
   }
   if (moves.empty()) return;
   site_.copy(moves.data(), Device::cpu(), state_.moves, site_.device(), std::ssize(moves));
-  run(site_, tasks::Split{{1, std::ssize(moves), dimension, type},
-                          state_.model,
-                          state_.moves,
-                          knob("eps", 0.7),
-                          knob("keep", 0.25)});
+  run(site_, tasks::Split{{1, std::ssize(moves), dimension, type}, state_.model, state_.moves});
 }
 
 bool Trainer::has_converged(const Step& step, std::int64_t number) {

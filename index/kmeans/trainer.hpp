@@ -9,8 +9,8 @@ namespace nearcode::training {
 
 class Trainer {
  public:
-  /// No step reads more than `largest_batch` rows.
-  Trainer(const State& state, Feed& feed, std::int64_t largest_batch);
+  /// `distinct` is as for `Finder`. No step reads more than `largest_batch` rows.
+  Trainer(const State& state, Feed& feed, std::int64_t distinct, std::int64_t largest_batch);
 
   /// Steps are numbered from 0, without gaps.
   void take(const Step& step, std::int64_t number);

@@ -273,14 +273,13 @@ struct FindPairs : Extent {
 /// The upper halves of two float64 values, which have their order.
 struct Appraisal {
   std::uint32_t cost;  ///< of removing the centroid; 0 if it has no rows
-  std::uint32_t gain;  ///< from splitting the cluster
+  std::uint32_t gain;  ///< from splitting the cluster: all its spread, as if it were two points
 };
 
 struct Appraise : Extent {
   Model model;
   Pairs pairs;
   Appraisal* appraisals;
-  double eagerness;  ///< what a split gains, over the spread
 
   template <class Value, class Team>
   NEARCODE_SHARED void run(const Team& team, std::int64_t problem, std::int64_t item) const {
@@ -303,7 +302,7 @@ struct Appraise : Extent {
       return static_cast<std::uint32_t>(std::bit_cast<std::uint64_t>(value) >> 32U);
     };
     appraisals[first + item] = {stays ? UINT32_MAX : upper_half(record.size * share * squared_distance),
-                                upper_half(record.spread * eagerness)};
+                                upper_half(record.spread)};
   }
 };
 
@@ -313,12 +312,10 @@ struct Move {
   std::int64_t host;
 };
 
-/// Puts each mover and its host on either side of where the host was.
+/// Puts each mover and its host a standard deviation to either side of where the host was.
 struct Split : Extent {
   Model model;
   const Move* moves;
-  double deviations;  ///< how far, in standard deviations along the host's direction
-  double kept_mass;
 
   template <class Value, class Team>
   NEARCODE_SHARED void run(const Team& team, std::int64_t /*problem*/, std::int64_t item) const {
@@ -332,16 +329,16 @@ struct Split : Extent {
         return std::fma(double{direction[i]}, distance, double{centroid[i]});
       });
     };
-    const double distance = record.size > 0 ? deviations * std::sqrt(record.spread / record.size) : 0;
+    const double distance = record.size > 0 ? std::sqrt(record.spread / record.size) : 0;
     shift(move.mover, distance);
     shift(move.host, -distance);
     team.each(dimension, [&](std::int64_t i) {
       model.directions[move.mover * dimension + i] = model.directions[move.host * dimension + i] = 0;
     });
     if (!team.leads()) return;
-    // The mover has no size, so it is moved again if it wins no rows.
-    model.records[move.mover] = {record.mass * kept_mass, 0, 0, 0};
-    model.records[move.host] = {record.mass * kept_mass, record.size / 2, 0, 0};
+    // Both are light, to find their places soon. The mover has no size, so it moves again if it wins no rows.
+    model.records[move.mover] = {record.mass / 4, 0, 0, 0};
+    model.records[move.host] = {record.mass / 4, record.size / 2, 0, 0};
   }
 };
 

@@ -64,6 +64,8 @@ def kmeans(
     k = _within("k", k, 1, _core.max_rows)  # before it sizes an array
     seed = _within("seed", seed, 0, 2**64 - 1)
     passes = -1 if iterations is None else _within("iterations", iterations, 0, _core.max_rows)
+    if progress is not None and not callable(progress):
+        raise TypeError(f"progress is {progress!r}; expected a function of the share that is done")
     framework = framework_of(rows)
     rows = framework.accept(rows, "rows")
     if rows.ndim not in (2, 3):
