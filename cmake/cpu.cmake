@@ -17,3 +17,5 @@ target_sources(nearcode_objects PRIVATE
 set_source_files_properties(kernels/cpu/dense.cpp kernels/cpu/kmeans.cpp
   PROPERTIES COMPILE_OPTIONS -fno-trapping-math)
 target_link_libraries(nearcode_objects PUBLIC hwy::hwy)
+# Comparisons that might trap would keep the rows' bounds from being vectorised.
+set_source_files_properties(kernels/cpu/assign.cpp PROPERTIES COMPILE_OPTIONS -fno-trapping-math)
