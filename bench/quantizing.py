@@ -55,7 +55,9 @@ def _faiss(spec: str, training: Rows, held_out: Rows, arguments: argparse.Namesp
     kind = spec.partition("q")[0]
     books, _, bits = spec.partition("q")[2].partition("x")
     product = f"PQ{books}x{bits or 8}np"
-    name = {"p": product, "op": f"OPQ{books},{product}", "r": f"RQ{books}x{bits or 8}", "s": f"SQ{books}"}[kind]
+    name = {"p": product, "op": f"OPQ{books},{product}", "r": f"RQ{books}x{bits or 8}", "s": f"SQ{books}"}[
+        kind
+    ]
 
     def train() -> Any:
         index = faiss.index_factory(training.shape[1], name)
@@ -104,7 +106,9 @@ def main() -> None:
     parser.add_argument("--threads", type=int, default=0)
     parser.add_argument("--libraries", default="nearcode,faiss")
     parser.add_argument("--every", type=int, default=1, help="take only every Nth training row")
-    parser.add_argument("--encode", type=int, help="how many training rows to time encoding on (default: all)")
+    parser.add_argument(
+        "--encode", type=int, help="how many training rows to time encoding on (default: all)"
+    )
     parser.add_argument("--seconds", type=float, default=0.5, help="how long to repeat each call")
     parser.add_argument("--recall", action="store_true")
     parser.add_argument("--keep-lengths", action="store_true")

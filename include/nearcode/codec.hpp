@@ -90,8 +90,8 @@ class NEARCODE_API Codec {
 
 struct CodecOptions {
   std::uint64_t seed = 0;
-  /// The most rows to learn from, drawn evenly from all; 0 is 256 for each codeword of a codebook. `sq` uses
-  /// every row.
+  /// The most rows to learn from, drawn evenly from all; 0 is 256 for each codeword of a codebook, from
+  /// 8,192 to 2^21. `sq` uses every row.
   std::int64_t sample = 0;
   /// The metric that the codes will be searched by. `inner_product` makes `pq` and `opq` score-aware.
   Metric metric = Metric::sqeuclidean;

@@ -86,8 +86,8 @@ void BeamSearch::extend(const MatrixView<const float>& rows, const float* codebo
     const jobs::Beams from = after(stage.number).from(first);
     auto left = matrix(site_, rows.data + first * rows.columns, count, rows.columns);
     if (is_direct && stage.number > 0) {
-      engine::run(site_, jobs::Residuals{left, from, width, width, stage.number, codewords, codebooks,
-                                         residuals_.data()});
+      engine::run(site_,
+                  jobs::Residuals{left, from, width, stage.number, codewords, codebooks, residuals_.data()});
       left = reading(matrix(site_, residuals_.data(), count * width, rows.columns));
     }
     engine::run(site_, jobs::Multiply{left, matrix(site_, stage.columns.data(), rows.columns, codewords),

@@ -137,7 +137,7 @@ void Codec::decode(const Context& context, const Vectors& codes, const MatrixVie
 }
 
 Codec train_codec(const Context& context, const Vectors& rows, CodecSpec spec, const CodecOptions& options) {
-  constexpr std::int64_t rows_a_codeword = 256;
+  constexpr std::int64_t usual_least_rows = 1 << 13;
   constexpr std::int64_t usual_most_rows = 1 << 21;
   constexpr double passes = 20;
   if (rows.rows == 0) throw InvalidInput("there are no vectors to train on; expected 1 or more");
@@ -151,9 +151,10 @@ Codec train_codec(const Context& context, const Vectors& rows, CodecSpec spec, c
   if (options.metric == Metric::inner_product && is_product) parts.parallel_weight = usual_parallel_weight;
   if (options.parallel_weight != 0) parts.parallel_weight = options.parallel_weight;
   codecs::check_settings(parts);
-  const std::int64_t sample =
-      std::min(rows.rows,
-               options.sample > 0 ? options.sample : std::min(rows_a_codeword << spec.bits, usual_most_rows));
+  const std::int64_t sample = std::min(
+      rows.rows, options.sample > 0
+                     ? options.sample
+                     : std::clamp(codecs::rows_a_codeword << spec.bits, usual_least_rows, usual_most_rows));
 
   return checks::reporting_memory("the training of a codec", [&] {
     const Site site = site_for(context, rows.slice(0, sample), {},

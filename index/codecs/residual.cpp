@@ -5,6 +5,13 @@
 namespace nearcode::codecs {
 namespace {
 
+/// Where rows are scarce, their lesser paths stand in for more. Among few codewords those are too much worse.
+int paths_to_learn_from(const CodecParts& parts, std::int64_t rows) {
+  const std::int64_t codewords = codewords_of(parts);
+  return static_cast<int>(
+      std::clamp<std::int64_t>(std::min(rows_a_codeword * codewords / rows, codewords / 16), 1, parts.beam));
+}
+
 /// Learns scaled codebooks from a scaled sample.
 class ResidualTrainer {
  public:
@@ -15,7 +22,7 @@ class ResidualTrainer {
         rows_(rows),
         codewords_(codewords_of(parts)),
         book_size_(codewords_ * parts.dimension),
-        most_taken_(static_cast<int>(std::clamp<std::int64_t>(256 * codewords_ / rows.rows, 1, parts.beam))),
+        most_taken_(paths_to_learn_from(parts, rows.rows)),
         codebooks_(site_.array<float>(codebooks_size(parts), "a codec")),
         residuals_(site_.array<float>(most_taken_ * rows.rows * rows.columns, "the residuals of the sample")),
         sums_(site_.array<float>(book_size_, "the sums of clusters")),
@@ -25,10 +32,9 @@ class ResidualTrainer {
     parts.codebooks.resize(codebooks_.size());
   }
 
-  /// k-means on what the beams leave. Their lesser paths are more like unseen rows than the best ones are.
+  /// k-means on what the beams leave.
   void learn(int stage, const Phase& phase) {
-    const int width = width_before(parts_, stage);
-    const Vectors rows = residuals(stage, width, std::min(width, most_taken_));
+    const Vectors rows = residuals(stage, std::min(width_before(parts_, stage), most_taken_));
     std::ranges::copy(cluster(site_, rows, codewords_, {.seed = seed_ + stage}, phase), codebook(stage));
     upload(stage);
   }
@@ -44,14 +50,14 @@ class ResidualTrainer {
   /// the mean error of its rows. Indices of different stages are nearly independent, so few sweeps settle it.
   void refit() {
     const int books = parts_.spec.books;
-    constexpr int sweeps = 3;
+    constexpr int sweeps = 2;
     for (int turn = 0; turn < sweeps * books; ++turn) {
       const int stage = turn % books;
       jobs::Indices indices = search_.after(books).best(rows_.rows);
       indices.data += stage;
       indices.rows = 1;
-      engine::run(
-          site_, jobs::SumByIndex{residuals(books, 1, 1), indices, codewords_, sums_.data(), counts_.data()});
+      engine::run(site_,
+                  jobs::SumByIndex{residuals(books, 1), indices, codewords_, sums_.data(), counts_.data()});
       const std::vector<float> sums = download(site_, sums_.data(), sums_.size());
       const std::vector<int> counts = download(site_, counts_.data(), counts_.size());
       for (std::int64_t i = 0; i < book_size_; ++i)
@@ -68,10 +74,10 @@ class ResidualTrainer {
                book_size_);
   }
 
-  [[nodiscard]] MatrixView<const float> residuals(int stages, int width, int taken) const {
-    engine::run(site_, jobs::Residuals{rows_, search_.after(stages), width, taken, stages, codewords_,
+  [[nodiscard]] MatrixView<const float> residuals(int stages, int width) const {
+    engine::run(site_, jobs::Residuals{rows_, search_.after(stages), width, stages, codewords_,
                                        codebooks_.data(), residuals_.data()});
-    return reading(matrix(site_, residuals_.data(), taken * rows_.rows, rows_.columns));
+    return reading(matrix(site_, residuals_.data(), width * rows_.rows, rows_.columns));
   }
 
   const Site& site_;
@@ -98,19 +104,19 @@ ResidualTables::ResidualTables(const Context& context, const CodecParts& parts)
 }
 
 void train_residual(const Training& training, CodecParts& parts, const Phase& phase) {
-  constexpr int rounds = 1;
+  constexpr int rounds = 3;
   const double scale = scale_toward(scaled_magnitude, training.ranges);
   const Sample sample = training.draw(training.site, training.sample_rows, scale);
   ResidualTrainer trainer(training, parts, sample.rows);
   const double books = parts.spec.books;
   for (int stage = 0; stage < parts.spec.books; ++stage) {
-    trainer.learn(stage, phase.part(0, 0.9).part(stage / books, (stage + 1) / books));
+    trainer.learn(stage, phase.part(0, 0.55).part(stage / books, (stage + 1) / books));
     trainer.extend(stage);
   }
   for (int round = 0; round < rounds; ++round) {
     for (int stage = 0; round > 0 && stage < parts.spec.books; ++stage) trainer.extend(stage);
     trainer.refit();
-    phase.part(0.9, 1).reached((round + 1.0) / rounds);
+    phase.part(0.55, 1).reached((round + 1.0) / rounds);
   }
   parts.codebooks = scaled(parts.codebooks, 1 / scale);
 }

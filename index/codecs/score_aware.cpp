@@ -140,7 +140,7 @@ void check_score_aware(const CodecParts& parts) {
 }
 
 void train_score_aware(const Training& training, CodecParts& parts, const Phase& phase) {
-  constexpr int rounds = 5;
+  constexpr int rounds = 3;
   const Site& site = training.site;
   const Site host(site.context(), Device::cpu());
   const Split split = split_of(parts);

@@ -94,6 +94,9 @@ Sample Training::draw(const Site& to, std::int64_t count, double scale,
 std::vector<float> cluster(const Site& site, const VectorSets& rows, int codewords, KMeansOptions options,
                            const Phase& phase) {
   std::vector<float> centroids(rows.count * codewords * rows.first.dimension);
+  // k-means by itself would take more passes, for a tenth of a percent.
+  if (options.iterations < 0)
+    options.iterations = std::clamp<std::int64_t>(rows_a_codeword / 2 * codewords / rows.first.rows, 4, 12);
   options.measure = false;
   options.progress = [&](double share) { phase.reached(share); };
   kmeans(site.context(), rows, {centroids.data(), codewords}, options);

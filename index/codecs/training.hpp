@@ -7,6 +7,9 @@
 
 namespace nearcode::codecs {
 
+/// With more rows than this to learn it from, a codeword hardly gets better.
+inline constexpr std::int64_t rows_a_codeword = 256;
+
 /// Dense rows in a site's memory.
 struct Sample {
   Array<float> memory;

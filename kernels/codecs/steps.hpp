@@ -282,24 +282,22 @@ struct Beams {
   }
 };
 
-/// Writes what `taken` of the first `width` paths of each row leave of it after `stages` codebooks. If that
-/// is not all of them, the choice moves on from row to row.
+/// Writes what each of the first `width` paths of a row leaves of it after `stages` codebooks.
 struct Residuals {
   MatrixView<const float> rows;  ///< dense
   Beams beams;
   int width;
-  int taken;
   int stages;
   int codewords;
   const float* codebooks;
   float* residuals;
 
-  [[nodiscard]] std::int64_t items() const { return rows.rows * taken; }
+  [[nodiscard]] std::int64_t items() const { return rows.rows * width; }
   [[nodiscard]] std::int64_t work_each() const { return (stages + 1) * rows.columns; }
 
   template <class Team>
   NEARCODE_SHARED void operator()(std::int64_t item, Team lanes) const {
-    const std::int64_t row = item / taken;
+    const std::int64_t row = item / width;
     const std::int64_t* path = beams.path(row, static_cast<int>(item % width));
     float* __restrict__ to = residuals + item * rows.columns;
     for (std::int64_t i = lanes.own; i < rows.columns; i += Team::count)

@@ -21,7 +21,9 @@ def indices_of(codes, count, bits):
 
 @pytest.mark.parametrize("device", DEVICES)
 def test_codebooks_explain_the_codes(device):
-    pq, opq, rq, sq = (nearcode.train_codec(ROWS, s, device=device) for s in ("pq5x6", "opq5x6", "rq3x6", "sq4"))
+    pq, opq, rq, sq = (
+        nearcode.train_codec(ROWS, s, device=device) for s in ("pq5x6", "opq5x6", "rq3x6", "sq4")
+    )
     runs = ROWS.reshape(-1, 5, 1, 2).astype(np.float64)
     nearest = ((runs - pq.codebooks) ** 2).sum(3).argmin(2)
     np.testing.assert_array_equal(indices_of(pq.encode(ROWS, device), 5, 6), nearest)
@@ -33,9 +35,13 @@ def test_codebooks_explain_the_codes(device):
     ]:
         codes = codec.encode(ROWS, device)
         assert (codes.dtype, codes.shape) == (np.uint8, (400, codec.code_bytes))
-        np.testing.assert_allclose(codec.decode(codes, device), restore(indices_of(codes, count, bits)), atol=1e-4)
+        np.testing.assert_allclose(
+            codec.decode(codes, device), restore(indices_of(codes, count, bits)), atol=1e-4
+        )
     codes = rq.encode(ROWS, device)
-    np.testing.assert_array_equal(rq.decode(codes[:, :1], device, stages=1), rq.codebooks[0, codes[:, 0] & 63])
+    np.testing.assert_array_equal(
+        rq.decode(codes[:, :1], device, stages=1), rq.codebooks[0, codes[:, 0] & 63]
+    )
 
 
 @pytest.mark.parametrize("spec", SPECS)
@@ -96,7 +102,9 @@ def test_results_are_of_the_input_framework(framework):
 
 def test_score_aware_codes_find_more_of_the_largest_products():
     random = np.random.default_rng(2)
-    rows = random.standard_normal((6000, 32)) + random.standard_normal((30, 32))[random.integers(30, size=6000)]
+    rows = (
+        random.standard_normal((6000, 32)) + random.standard_normal((30, 32))[random.integers(30, size=6000)]
+    )
     rows /= np.linalg.norm(rows, axis=1, keepdims=True)
     base, queries = rows[:5000], rows[5000:]
     best = nearcode.search(base, queries, 1, "inner_product")[1]
