@@ -43,12 +43,17 @@ add_library(nearcode_objects OBJECT
   engine/context.cpp
   engine/copy.cpp
   engine/dense/sets.cpp
+  engine/filter.cpp
   engine/frame.cpp
+  engine/labels.cpp
   engine/lanes.cpp
   engine/memory.cpp
   engine/names.cpp
   engine/pipeline.cpp
   engine/plan.cpp
+  engine/range.cpp
+  engine/range_collector.cpp
+  engine/row_lists.cpp
   engine/site.cpp
   engine/thread_pool.cpp
   index/assign.cpp

@@ -56,7 +56,7 @@ class TimedBackend final : public engine::Backend {
   TimedBackend(const Backend& inner, benchmark::UserCounters& counters)
       : Backend(inner.shape(), inner.device()), inner_(inner), counters_(counters) {}
 
-  [[nodiscard]] Vectors rows() const override { return inner_->rows(); }
+  [[nodiscard]] Vectors rows() const override { return inner_.rows(); }
 
   [[nodiscard]] std::unique_ptr<engine::Searcher> searcher(const Context& context,
                                                            const engine::Job& job) const override {

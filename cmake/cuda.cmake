@@ -37,6 +37,7 @@ target_sources(nearcode_objects PRIVATE
   engine/cuda/feed.cpp
   engine/cuda/homes.cpp
   engine/cuda/kmeans.cpp
+  engine/cuda/row_lists.cpp
   engine/cuda/rows.cpp
   engine/cuda/runtime.cpp
   engine/cuda/scratch.cpp
@@ -45,6 +46,7 @@ target_sources(nearcode_objects PRIVATE
   engine/cuda/transfer.cpp
   engine/dense/cuda.cpp
   kernels/cuda/assign_wgmma.cu
+  kernels/cuda/bits.cu
   kernels/cuda/entries.cu
   kernels/cuda/exhaustive.cu
   kernels/cuda/fit.cu
@@ -60,6 +62,7 @@ target_sources(nearcode_objects PRIVATE
   kernels/cuda/screen_mma.cu
   kernels/cuda/screen_wgmma.cu
   kernels/cuda/select_status.cu
+  kernels/cuda/selection.cu
   kernels/cuda/threshold.cu
   kernels/cuda/verify.cu)
 target_link_libraries(nearcode_objects PUBLIC CUDA::cudart_static ${CMAKE_DL_LIBS})

@@ -54,9 +54,11 @@ std::optional<StatedMetric> stated_metric(const fs::path& path) {
   try {
     return StatedMetric{parse_metric(*name)};
   } catch (const InvalidInput&) {
-    refuse(locate(path).file,
-           fmt::format("its distance is '{}'; expected euclidean, angular, cosine, normalized, ip or hamming",
-                       *name));
+    refuse(
+        locate(path).file,
+        fmt::format(
+            "its distance is '{}'; expected euclidean, angular, cosine, normalized, ip, manhattan or hamming",
+            *name));
   }
 }
 

@@ -26,9 +26,10 @@ constexpr std::int64_t queries_a_task = 16;
 /// The sum behind the key of `metric`.
 NEARCODE_WITH_FMA double sum_of(Metric metric, const double* left, const double* right,
                                 std::int64_t dimension) {
-  return kernels::is_euclidean(metric)
-             ? kernels::ordered_sum(kernels::AddSquaredDifference{}, left, right, dimension)
-             : kernels::ordered_sum(kernels::AddProduct{}, left, right, dimension);
+  return kernels::with_sum_of(
+      metric, [&](auto add) __attribute__((always_inline)) {
+        return kernels::ordered_sum(add, left, right, dimension);
+      });
 }
 
 void search_on_one_thread(const Vectors& rows, const Vectors& queries, Metric metric,

@@ -22,6 +22,8 @@ constexpr double ann_benchmarks_allowance = 0.001;
 double float32_rounding(Metric metric, const WideVector& query, const WideVector& row) {
   const double relative = 0x1p-23 * (std::sqrt(static_cast<double>(row.values.size())) + 4);
   if (metric == Metric::cosine) return relative;
+  if (metric == Metric::hamming) return 0;
+  if (metric == Metric::manhattan) return relative * query.key_of(row, metric);
   return relative * (metric == Metric::inner_product ? std::sqrt(query.squares * row.squares)
                                                      : query.squares + row.squares);
 }
@@ -30,6 +32,11 @@ double float32_rounding(Metric metric, const WideVector& query, const WideVector
 std::vector<std::function<double(double)>> conventions(Metric metric, std::int64_t dimension) {
   const auto same = [](double stored) { return stored; };
   if (metric == Metric::inner_product) return {same, std::negate()};
+  if (metric == Metric::manhattan) return {same};
+  if (metric == Metric::hamming) {
+    return {same,
+            [dimension](double share) { return std::round(share * 8 * static_cast<double>(dimension)); }};
+  }
   if (metric == Metric::cosine) {
     return {same, [](double twice) { return twice / 2; }, [](double cosine) { return 1 - cosine; }};
   }

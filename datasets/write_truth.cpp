@@ -96,11 +96,10 @@ class AnnBenchmarksWriter final : public TruthWriter {
   void write_base(const Vectors& rows) override {
     if (!base_) {
       container_.set_attribute("type", "dense");
-      container_.set_attribute("point_type", "float");
+      container_.set_attribute("point_type", metric_ == Metric::hamming ? "uint8" : "float");
       container_.set_attribute("dimension", rows.dimension);
-      container_.set_attribute("distance", metric_ == Metric::euclidean
-                                               ? "euclidean"
-                                               : (metric_ == Metric::cosine ? "angular" : "ip"));
+      const std::string name = metric_ == Metric::inner_product ? "ip" : to_string(metric_);
+      container_.set_attribute("distance", metric_ == Metric::cosine ? "angular" : name);
     }
     append(base_, "train", rows);
   }
@@ -122,9 +121,11 @@ class AnnBenchmarksWriter final : public TruthWriter {
   }
 
  private:
-  /// The benchmark's programs expect floats, and would overflow in subtracting bytes.
+  /// The benchmark's programs expect floats, and would overflow in subtracting bytes. Packed bits stay
+  /// bytes, as in VIBE's sets.
   void append(std::optional<hdf5::Dataset>& dataset, const std::string& name, const Vectors& rows) {
-    const Scalar scalar = rows.type == ElementType::float64 ? scalar_of(rows.type) : Scalar{};
+    const bool is_kept = rows.type == ElementType::float64 || metric_ == Metric::hamming;
+    const Scalar scalar = is_kept ? scalar_of(rows.type) : Scalar{};
     if (!dataset) dataset.emplace(container_.add(name, scalar, rows.dimension));
     Converter converter(file_.path(), dataset->scalar(), false);
     const std::int64_t step = (1 << 18) / rows.dimension;

@@ -14,7 +14,8 @@ namespace {
 
 // In the order of the enumerations.
 constexpr std::array element_type_names = {"float32", "float64", "float16", "bfloat16", "int8", "uint8"};
-constexpr std::array metric_names = {"sqeuclidean", "euclidean", "cosine", "inner_product"};
+constexpr std::array metric_names = {"sqeuclidean",   "euclidean", "cosine",
+                                     "inner_product", "manhattan", "hamming"};
 constexpr std::array route_names = {"auto", "wgmma", "mma", "cublas", "direct", "highway"};
 constexpr std::array precision_names = {"auto", "int8", "float16", "float32", "float64"};
 

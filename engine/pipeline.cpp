@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <array>
 #include <mutex>
+#include <tuple>
 #include <utility>
 
 #include "engine/copy.hpp"
@@ -31,9 +32,20 @@ std::int64_t host_batch_rows(const Vectors& queries, const Results& results) {
 
 std::vector<Pass> plan_for(const IndexShape& index, std::int64_t queries, std::int64_t k,
                            const Scope& scope) {
+  if (scope.range != nullptr) return plan_range_passes(index);
   std::vector<Pass> passes = plan_passes(index, queries, k);
   if (scope.selection.members != nullptr) return {passes.back()};
   return passes;
+}
+
+/// The layout of a stream's largest batch.
+std::pair<Vectors, Results> stream_layout(const Source& source, std::int64_t k, const Sink& sink) {
+  Vectors queries(nullptr, source.type(), 0, source.dimension());
+  Results results;
+  results.k = k;
+  results.distance_type = sink.distance_type();
+  queries.rows = results.queries = host_batch_rows(queries, results);
+  return {queries, results};
 }
 
 /// One call's plan, and the count of the queries that took each of its passes.
@@ -46,7 +58,9 @@ class Search {
         k_(std::min({results.k, scope.selection.columns(backend.shape().rows), scope.passing})),
         passes_(plan_for(backend.shape(), queries.rows, k_, scope)),
         job_{queries, results, k_, passes_, lanes, scope},
-        taken_(passes_.size()) {}
+        taken_(passes_.size()) {
+    check_type(backend.shape().metric, "queries", queries.type);
+  }
 
   /// Searches the queries numbered from `first_query`, in as many batches as the memory budget requires.
   void run(std::int64_t first_query, const Vectors& queries, const Results& results) {
@@ -80,9 +94,10 @@ class Search {
       const Pass& pass = passes_.at(i);
       const std::int64_t room = searcher.start_pass(pass);
       if (room == 0) continue;
-      const std::int64_t longest =
-          std::max(longest_slice(backend_.shape(), pass, context_.resources().threads.threads()),
-                   searcher.worthwhile_slice());
+      IndexShape visited = backend_.shape();
+      visited.rows = job_.scope.selection.columns(visited.rows);
+      const std::int64_t longest = std::max(
+          longest_slice(visited, pass, context_.resources().threads.threads()), searcher.worthwhile_slice());
       const std::int64_t step = even_step(open, std::min(room, longest));
       for (std::int64_t first = 0; first < open; first += step) {
         context_.throw_if_cancelled();
@@ -162,6 +177,26 @@ void refuse_value(const char* what, std::int64_t row) {
       fmt::format("row {} of the {} holds NaN, infinity or a value beyond float32's range", row, what), row);
 }
 
+void check_type(Metric metric, const char* what, ElementType type) {
+  if (metric != Metric::hamming || type == ElementType::uint8) return;
+  throw InvalidInput(
+      fmt::format("the element type of the {} is {}; hamming expects uint8, with eight bits packed in each",
+                  what, to_string(type)));
+}
+
+void add_report(SearchReport& total, const SearchReport& part) {
+  // A plan may have two passes in one precision, and the second must not be counted as the first.
+  auto from = total.passes.begin();
+  for (const PassReport& pass : part.passes) {
+    auto same = std::find_if(from, total.passes.end(), [&](const PassReport& other) {
+      return other.route == pass.route && other.precision == pass.precision;
+    });
+    if (same == total.passes.end()) same = total.passes.insert(same, {pass.route, pass.precision, 0});
+    same->queries += pass.queries;
+    from = same + 1;
+  }
+}
+
 SearchReport search_view(const Context& context, const Backend& backend, const Vectors& queries,
                          const Results& results, const Scope& scope) {
   if (queries.rows == 0) return {};
@@ -181,14 +216,21 @@ SearchReport search_view(const Context& context, const Backend& backend, const V
 SearchReport search_stream(const Context& context, const Backend& backend, Source& source, std::int64_t k,
                            Sink& sink, const Scope& scope) {
   const bool on_gpu = backend.device().is_cuda();
-  Vectors queries(nullptr, source.type(), 0, source.dimension());
-  Results results;
-  results.k = k;
-  results.distance_type = sink.distance_type();
-  queries.rows = results.queries = host_batch_rows(queries, results);
+  const auto [queries, results] = stream_layout(source, k, sink);
   Search search(context, backend, queries, results, on_gpu ? overlapping_lanes : 1, scope);
-  MemoryPool& memory =
-      on_gpu ? cuda::pinned_pool(context, backend.device().ordinal) : *context.resources().host_memory;
+  // Lanes have streams of their own, and the context's may still be writing the mask.
+  if (on_gpu && scope.selection.mask != nullptr) cuda::synchronize(context, backend.device().ordinal);
+  stream_batches(context, backend.device(), source, k, sink, std::bind_front(&Search::run, &search));
+  return search.report();
+}
+
+void stream_batches(const Context& context, Device device, Source& source, std::int64_t k, Sink& sink,
+                    const BatchWork& work) {
+  const bool on_gpu = device.is_cuda();
+  Vectors queries;
+  Results results;
+  std::tie(queries, results) = stream_layout(source, k, sink);
+  MemoryPool& memory = on_gpu ? cuda::pinned_pool(context, device.ordinal) : *context.resources().host_memory;
 
   struct Batch {
     Block query_block;
@@ -216,17 +258,16 @@ SearchReport search_stream(const Context& context, const Backend& backend, Sourc
     batch.first = std::exchange(next, next + batch.count);
     return batch.count > 0;
   };
-  const auto work = [&](int lane) {
+  const auto compute = [&](int lane) {
     Batch& batch = batches.at(lane);
     const std::size_t bytes = batch.count * row_bytes(results);
     if (batch.result_block.size() < bytes) batch.result_block = memory.borrow(bytes, bytes);
     const auto turn = on_gpu ? std::unique_lock<std::mutex>() : std::unique_lock(cpu_turn);
-    search.run(batch.first, {batch.query_block.data(), queries.type, batch.count, queries.dimension},
-               results_of(batch));
+    work(batch.first, {batch.query_block.data(), queries.type, batch.count, queries.dimension},
+         results_of(batch));
   };
   const auto write = [&](int lane) { sink.write(batches.at(lane).first, results_of(batches.at(lane))); };
-  run_lanes(overlapping_lanes, {read, work, write});
-  return search.report();
+  run_lanes(overlapping_lanes, {read, compute, write});
 }
 
 }  // namespace nearcode::engine

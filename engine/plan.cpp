@@ -22,14 +22,24 @@ bool has_groups_for(std::int64_t rank, std::int64_t rows) { return 2 * rank * ro
 /// Whether, failing that, a threshold can be guessed from groups that each hold several of the k nearest.
 bool can_crowd_groups(std::int64_t k, std::int64_t rows) { return rows >= 8192 && 16 * k <= rows; }
 
+/// The first list of a range search. It holds what most radii find, and thousands of queries fit in scratch.
+constexpr std::int64_t short_range_list = 1024;
+
+/// Whether a screen of rounded codes can rank rows by this metric.
+bool is_product(Metric metric) { return metric != Metric::manhattan && metric != Metric::hamming; }
+
 /// The precisions that a route has, in the order that a search steps up through them.
 std::vector<Precision> ladder(const IndexShape& index) {
   std::vector<Precision> rungs;
   const bool has_tensor_screen = index.route == Route::wgmma || index.route == Route::mma;
-  if ((has_tensor_screen || index.route == Route::highway) && index.dimension <= widest_int8) {
-    rungs.push_back(Precision::int8);
+  if (is_product(index.metric)) {
+    if ((has_tensor_screen || index.route == Route::highway) && index.dimension <= widest_int8) {
+      rungs.push_back(Precision::int8);
+    }
+    if (has_tensor_screen || index.route == Route::cublas) rungs.push_back(Precision::float16);
+  } else if (index.metric == Metric::hamming && has_tensor_screen) {
+    rungs.push_back(Precision::int8);  // of the bytes as they are, bit by bit
   }
-  if (has_tensor_screen || index.route == Route::cublas) rungs.push_back(Precision::float16);
   if (index.metric != Metric::inner_product) rungs.push_back(Precision::float32);  // of differences
   rungs.push_back(Precision::float64);
   return rungs;
@@ -39,6 +49,10 @@ std::vector<Precision> ladder(const IndexShape& index) {
 /// times k rows to verify, which only many more rows repay.
 bool suits_gpu_int8(const IndexShape& index, std::int64_t k) {
   const bool has_screen = index.route == Route::wgmma || index.route == Route::mma;
+  if (!is_product(index.metric)) {
+    return has_screen && index.metric == Metric::hamming &&
+           index.rows >= std::max<std::int64_t>(4096, 100 * k);
+  }
   return has_screen && index.rows >= std::max<std::int64_t>(32'768, 500 * k) && index.dimension > 32;
 }
 
@@ -55,9 +69,11 @@ Precision first_precision(const IndexShape& index, std::int64_t k) {
   // In few dimensions neighbours are closer together than a product of codes can tell.
   const double spacing = std::pow(static_cast<double>(k) / static_cast<double>(index.rows),
                                   2.0 / static_cast<double>(index.dimension));
-  if (index.route == Route::highway) return spacing < 0.02 ? Precision::float32 : Precision::int8;
+  if (index.route == Route::highway)
+    return spacing < 0.02 || !is_product(index.metric) ? Precision::float32 : Precision::int8;
   // Without a threshold every row would be verified, which the exhaustive kernel does sooner.
   if (k > 1 && !has_groups_for(k, index.rows) && !can_crowd_groups(k, index.rows)) return Precision::float64;
+  if (!is_product(index.metric)) return suits_gpu_int8(index, k) ? Precision::int8 : Precision::float32;
   if (spacing < 0.002) return Precision::float32;
   return suits_gpu_int8(index, k) ? Precision::int8 : Precision::float16;
 }
@@ -169,7 +185,7 @@ IndexShape choose_route(std::int64_t rows, std::int64_t dimension, const IndexOp
 std::vector<Pass> plan_passes(const IndexShape& index, std::int64_t queries, std::int64_t k) {
   const bool on_cpu = index.route == Route::highway;
   std::vector<Precision> rungs = ladder(index);
-  Precision first = index.rows == 0 ? Precision::float64 : first_precision(index, k);
+  Precision first = k == 0 ? Precision::float64 : first_precision(index, k);
   // Inner products have no float32 rung, and a screen is still far quicker than float64.
   if (first == Precision::float32 && index.metric == Metric::inner_product) {
     first = on_cpu ? Precision::int8 : Precision::float16;
@@ -201,6 +217,24 @@ std::vector<Pass> plan_passes(const IndexShape& index, std::int64_t queries, std
   }
   for (Pass& pass : passes) {
     if (!on_cpu && pass.precision >= Precision::float32) pass.route = Route::direct;
+  }
+  return passes;
+}
+
+std::vector<Pass> plan_range_passes(const IndexShape& index) {
+  // Verifying more than about one row in 32 takes longer than computing every key.
+  const std::int64_t long_list = std::max(4 * short_range_list, index.rows / 32);
+  std::vector<Pass> passes;
+  for (Pass pass : plan_passes(index, 1, std::min<std::int64_t>(10, index.rows))) {
+    if (pass.method != Method::exhaustive) {
+      if (!passes.empty() && passes.back().capacity == index.rows) continue;  // no list has overflowed
+      pass = {pass.route,
+              pass.precision,
+              Method::top_k,
+              {},
+              std::min(index.rows, passes.empty() ? short_range_list : long_list)};
+    }
+    passes.push_back(pass);
   }
   return passes;
 }

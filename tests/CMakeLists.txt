@@ -18,6 +18,7 @@ endfunction()
 
 add_subdirectory(assign)
 add_subdirectory(codecs)
+add_subdirectory(backend)
 add_subdirectory(cpu)
 add_subdirectory(dense)
 add_subdirectory(engine)

@@ -4,6 +4,7 @@
 
 #include "engine/cpu/rows.hpp"
 #include "engine/cpu/searcher.hpp"
+#include "engine/pipeline.hpp"
 #include "engine/thread_pool.hpp"
 
 namespace nearcode::engine::cpu {
@@ -35,6 +36,7 @@ DeviceInfo describe_device() {
 
 std::unique_ptr<Backend> make_backend(const Context& context, const Vectors& rows, const IndexShape& shape,
                                       bool borrow) {
+  check_type(shape.metric, "base", rows.type);
   return std::make_unique<CpuBackend>(context, rows, shape, borrow);
 }
 

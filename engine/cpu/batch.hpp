@@ -6,6 +6,7 @@
 #include "engine/backend.hpp"
 #include "engine/cpu/rows.hpp"
 #include "engine/cpu/workers.hpp"
+#include "engine/range_collector.hpp"
 
 namespace nearcode::engine::cpu {
 
@@ -19,6 +20,10 @@ struct OpenQuery {
 struct Batch {
   const Rows& rows;
   std::int64_t k;
+  Metric reported;  ///< whose distances the results have
+  RangeCollector* range;
+  kernels::Selection selection = {};
+  std::int64_t first_query = 0;  ///< in the job
   Vectors queries = {};
   Results results = {};
   std::span<OpenQuery> slice = {};
@@ -35,9 +40,15 @@ struct Batch {
     const std::span<const kernels::Neighbor> found = nearest.sorted();
     for (std::int64_t rank = 0; rank < results.k; ++rank) {
       const kernels::Neighbor neighbor = rank < std::ssize(found) ? found[rank] : kernels::no_neighbor();
-      kernels::write_result(results, rows.metric(), query.number, rank, neighbor);
+      kernels::write_result(results, reported, query.number, rank, neighbor);
     }
     query.is_settled = true;
+  }
+
+  /// Hands over rows that a range search has found.
+  void collect(const OpenQuery& query, std::span<kernels::Neighbor> found) const {
+    std::sort(found.begin(), found.end());
+    range->add(first_query + query.number, found);
   }
 };
 

@@ -1,6 +1,8 @@
 #include "engine/cpu/exhaustive_pass.hpp"
 
+#include <array>
 #include <mutex>
+#include <utility>
 
 namespace nearcode::engine::cpu {
 namespace {
@@ -13,13 +15,22 @@ constexpr double cost_of_a_product = 8;
 /// Enough to make widening the rows a small part of the work.
 constexpr std::int64_t queries_in_a_group = 64;
 
+constexpr std::int64_t rows_collected_together = 256;
+constexpr std::int64_t most_block_rows = 128;
+
 /// A block fills half of a first-level cache, but has at least the rows that the kernel takes together
 /// unless they are very long.
 std::int64_t rows_in_a_block(std::int64_t length) {
-  return length > 4096 ? 1 : std::clamp<std::int64_t>(2048 / length / 8 * 8, 8, 128);
+  return length > 4096 ? 1 : std::clamp<std::int64_t>(2048 / length / 8 * 8, 8, most_block_rows);
 }
 
 }  // namespace
+
+struct ExhaustivePass::RowBlock {
+  std::int64_t count = 0;
+  std::array<std::int32_t, most_block_rows> rows;
+  std::array<double, most_block_rows> squares;
+};
 
 ExhaustivePass::ExhaustivePass(Batch& batch, ThreadPool& threads, Extent extent, Carver& carver)
     : batch_(batch),
@@ -27,7 +38,8 @@ ExhaustivePass::ExhaustivePass(Batch& batch, ThreadPool& threads, Extent extent,
       block_rows_(std::min(rows_in_a_block(batch.rows.length()), batch.rows.vectors().rows)),
       queries_(carver.take<Query>(extent.queries)),
       values_(carver, extent.queries, batch.rows.length()),
-      neighbors_(carver, extent.queries, Nearest::room(batch.k)),
+      neighbors_(carver, extent.queries,
+                 batch.range == nullptr ? Nearest::room(batch.k) : rows_collected_together),
       blocks_(carver, extent.workers, block_rows_ * batch.rows.length()),
       keys_(carver, extent.workers, block_rows_) {}
 
@@ -43,38 +55,70 @@ void ExhaustivePass::prepare() {
   });
 }
 
+kernels::RowList ExhaustivePass::list_of(std::int64_t query) const {
+  return batch_.selection.list_of(batch_.slice[query].number, batch_.rows.vectors().rows);
+}
+
 void ExhaustivePass::exhaust() {
   const std::int64_t count = std::ssize(batch_.slice);
-  workers_.cross(count, queries_in_a_group, 1, batch_.rows.vectors().rows,
-                 cost_of_a_product * (batch_.rows.length() + 16),
-                 [&](Range queries, Range rows, int worker) { compare(queries, rows, worker); });
+  const bool wants_none = batch_.k == 0 && batch_.range == nullptr;
+  workers_.cross(
+      count, queries_in_a_group, 1, wants_none ? 0 : batch_.selection.columns(batch_.rows.vectors().rows),
+      cost_of_a_product * (batch_.rows.length() + 16), [&](Range queries, Range columns, int worker) {
+        for (std::int64_t first = queries.first, end = first; first < queries.end; first = end) {
+          while (end < queries.end && list_of(end) == list_of(first)) ++end;
+          compare({first, end}, columns, worker);
+        }
+      });
   workers_.split(count, 3000.0 * batch_.results.k, [&](Range part, int /*worker*/) {
-    for (std::int64_t i = part.first; i < part.end; ++i) batch_.settle(batch_.slice[i], queries_[i].nearest);
+    for (std::int64_t i = part.first; i < part.end; ++i) {
+      if (batch_.range != nullptr)
+        batch_.collect(batch_.slice[i], {neighbors_[i], neighbors_[i] + queries_[i].found});
+      batch_.settle(batch_.slice[i], queries_[i].nearest);
+    }
   });
 }
 
-void ExhaustivePass::compare(Range queries, Range rows, int worker) {
+void ExhaustivePass::compare(Range queries, Range columns, int worker) {
   const Rows& stored = batch_.rows;
-  const Metric metric = stored.metric();
   const std::int64_t length = stored.length();
-  double* block = blocks_[worker];
+  const kernels::RowList list = list_of(queries.first);
+  const std::int64_t end = std::min<std::int64_t>(columns.end, list.count);
+  double* values = blocks_[worker];
   double* keys = keys_[worker];
-  for (std::int64_t first = rows.first; first < rows.end; first += block_rows_) {
-    const std::int64_t count = std::min(block_rows_, rows.end - first);
-    for (std::int64_t row = 0; row < count; ++row) {
-      stored.kernels().widen(stored.vectors(), first + row, block + row * length);
+  RowBlock block;
+  for (std::int64_t column = columns.first; column < end;) {
+    for (block.count = 0; column < end && block.count < block_rows_; ++column) {
+      const std::int32_t row = list[column];
+      if (!kernels::passes(batch_.selection.mask, row)) continue;
+      stored.kernels().widen(stored.vectors(), row, values + block.count * length);
+      if (stored.metric() == Metric::cosine) block.squares[block.count] = *stored.squares(row);
+      block.rows[block.count++] = row;
     }
     for (std::int64_t i = queries.first; i < queries.end; ++i) {
       Query& query = queries_[i];
-      const double least = stored.kernels().keys(metric, {values_[i], &query.squares},
-                                                 {block, stored.squares(first)}, count, length, keys);
-      if (least > query.bar.load(std::memory_order_relaxed)) continue;
-      const std::lock_guard lock(query.lock);
-      for (std::int64_t row = 0; row < count; ++row) {
-        query.nearest.offer({keys[row], static_cast<std::int32_t>(first + row)});
-      }
-      query.bar.store(query.nearest.bar(), std::memory_order_relaxed);
+      const double least = stored.kernels().keys(stored.metric(), {values_[i], &query.squares},
+                                                 {values, block.squares.data()}, block.count, length, keys);
+      if (least <= query.bar.load(std::memory_order_relaxed)) take(i, block, keys);
     }
+  }
+}
+
+void ExhaustivePass::take(std::int64_t query, const RowBlock& block, const double* keys) {
+  Query& state = queries_[query];
+  const std::lock_guard lock(state.lock);
+  if (batch_.range == nullptr) {
+    for (std::int64_t i = 0; i < block.count; ++i) state.nearest.offer({keys[i], block.rows[i]});
+    state.bar.store(state.nearest.bar(), std::memory_order_relaxed);
+    return;
+  }
+  const OpenQuery& open = batch_.slice[query];
+  kernels::Neighbor* found = neighbors_[query];
+  for (std::int64_t i = 0; i < block.count; ++i) {
+    if (keys[i] > open.bar || !batch_.selection.admits(open.number, block.rows[i])) continue;
+    if (state.found == rows_collected_together)
+      batch_.collect(open, {found, found + std::exchange(state.found, 0)});
+    found[state.found++] = {keys[i], block.rows[i]};
   }
 }
 

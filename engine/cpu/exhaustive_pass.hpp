@@ -18,14 +18,22 @@ class ExhaustivePass {
     kernels::cpu::Nearest nearest;
     double squares;
     std::atomic<double> bar;  ///< follows `nearest`, and is read without the lock
+    std::int64_t found = 0;   ///< rows in range that wait in `neighbors_`
     kernels::cpu::SpinLock lock = {};
   };
 
-  void compare(Range queries, Range rows, int worker);
+  /// Rows that are widened at once, and compared with each query of a group.
+  struct RowBlock;
+
+  [[nodiscard]] kernels::RowList list_of(std::int64_t query) const;
+
+  /// The queries have the same list.
+  void compare(Range queries, Range columns, int worker);
+  void take(std::int64_t query, const RowBlock& block, const double* keys);
 
   Batch& batch_;
   Workers workers_;
-  std::int64_t block_rows_;  ///< widened at once, and compared with each query of a group
+  std::int64_t block_rows_;
   Query* queries_;
   Arrays<double> values_;
   Arrays<kernels::Neighbor> neighbors_;

@@ -43,10 +43,11 @@ Rows::Rows(const Context& context, const Vectors& given, const IndexShape& shape
   if (shape.metric == Metric::cosine)
     squares_ = memory.allocate(given.rows * sizeof(double), "the base's lengths");
   const auto keep = [&](Precision precision) {
-    const std::size_t bytes = tile_count() * kernels_.screen(precision).tile_bytes(given.dimension);
+    const std::size_t bytes = tile_count() * screen(precision).tile_bytes(given.dimension);
     packed_.push_back({precision, memory.allocate(bytes, "the base's codes")});
   };
-  if (shape.precision <= Precision::int8) keep(Precision::int8);
+  const bool has_codes = shape.metric != Metric::manhattan && shape.metric != Metric::hamming;
+  if (has_codes && shape.precision <= Precision::int8) keep(Precision::int8);
   // As a later pass float32 is rare, and its tiles are made as they are needed.
   if (plan_passes(shape, 1, 1).front().precision == Precision::float32) keep(Precision::float32);
 
@@ -76,7 +77,7 @@ void Rows::pack(Precision precision, std::int64_t tile, double* values, std::byt
   for (int place = 0; place < kernels_.tile_rows; ++place) {
     const std::int64_t row = std::min(tile * kernels_.tile_rows + place, vectors_.rows - 1);
     kernels_.widen(vectors_, row, values);
-    kernels_.screen(precision).pack_row(space(), values, squares_.size() > 0 ? *squares(row) : 0, to, place);
+    screen(precision).pack_row(space(), values, squares_.size() > 0 ? *squares(row) : 0, to, place);
   }
 }
 
@@ -92,8 +93,7 @@ std::optional<std::int64_t> Rows::take_in(const Vectors& given, std::int64_t til
     if (squares_.size() > 0) squares_.data<double>()[row] = kernels_.squares(values, length());
   }
   for (const auto& [precision, tiles] : packed_) {
-    pack(precision, tile, values,
-         tiles.data() + tile * kernels_.screen(precision).tile_bytes(given.dimension));
+    pack(precision, tile, values, tiles.data() + tile * screen(precision).tile_bytes(given.dimension));
   }
   return std::nullopt;
 }

@@ -23,6 +23,10 @@ class Rows {
     return {frame_.frame, frame_.centre.data(), vectors_.type};
   }
 
+  [[nodiscard]] const kernels::cpu::Screen& screen(Precision precision) const {
+    return kernels_.screen(metric(), precision);
+  }
+
   /// Of a widened vector.
   [[nodiscard]] std::int64_t length() const { return kernels::cpu::widened_length(vectors_.dimension); }
 

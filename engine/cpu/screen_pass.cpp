@@ -10,6 +10,7 @@ namespace nearcode::engine::cpu {
 namespace {
 
 using kernels::Candidate;
+using kernels::Neighbor;
 using kernels::cpu::Nearest;
 using kernels::cpu::Scan;
 using kernels::cpu::Shortlist;
@@ -42,7 +43,7 @@ ScreenPass::ScreenPass(Batch& batch, const Pass& pass, ThreadPool& threads, Exte
     : batch_(batch),
       rows_(batch.rows),
       pass_(pass),
-      screen_(rows_.kernels().screen(pass.precision)),
+      screen_(rows_.screen(pass.precision)),
       workers_(threads, extent.workers),
       kept_tiles_(rows_.tiles(pass.precision)),
       tile_bytes_(screen_.tile_bytes(rows_.vectors().dimension)),
@@ -60,7 +61,7 @@ ScreenPass::ScreenPass(Batch& batch, const Pass& pass, ThreadPool& threads, Exte
       bin_scores_(carver, extent.queries, bins_),
       query_values_(carver, extent.workers, rows_.length()),
       row_values_(carver, extent.workers, rows_together * rows_.length()),
-      neighbors_(carver, extent.workers, Nearest::room(batch.k)),
+      neighbors_(carver, extent.workers, batch.range == nullptr ? Nearest::room(batch.k) : pass.capacity),
       tiles_(carver, extent.workers, kept_tiles_ == nullptr ? tile_bytes_ : 0) {}
 
 void ScreenPass::prepare() {
@@ -93,15 +94,18 @@ void ScreenPass::scan(Range queries, Range tiles, std::int64_t stride, int worke
             .tiles = tiles_[worker],
             .tile_count = 1,
             .tile_stride = stride,
-            .doubt = doubt(pass_, dimension)};
+            .doubt = doubt(pass_, dimension),
+            .mask = batch_.selection.mask,
+            .first_row = tiles.first * stride * rows_.kernels().tile_rows};
   if (kept_tiles_ != nullptr) {
     scan.tiles = kept_tiles_ + tiles.first * stride * tile_bytes_;
     scan.tile_count = tiles.size();
-    return visit(scan, tiles.first * stride);
+    return visit(scan);
   }
   for (std::int64_t tile = tiles.first * stride; tile < tiles.end * stride; tile += stride) {
     rows_.pack(pass_.precision, tile, row_values_[worker], tiles_[worker]);
-    visit(scan, tile);
+    scan.first_row = tile * rows_.kernels().tile_rows;
+    visit(scan);
   }
 }
 
@@ -112,9 +116,8 @@ void ScreenPass::threshold() {
     for (std::int64_t run = runs.first; run < runs.end; ++run) {
       const Range tiles{sampled_tiles_ * run / sampled_runs_, sampled_tiles_ * (run + 1) / sampled_runs_};
       float* bins = bin_scores_[queries.first] + run * rows_.kernels().tile_rows;
-      scan(queries, tiles, pass_.sample.stride, worker, [&](const Scan& scan, std::int64_t /*first_tile*/) {
-        screen_.sample(scan, bins, bin_scores_.stride());
-      });
+      scan(queries, tiles, pass_.sample.stride, worker,
+           [&](const Scan& scan) { screen_.sample(scan, bins, bin_scores_.stride()); });
     }
   });
   workers_.split(std::ssize(batch_.slice), 500.0 * bins_, [&](Range part, int /*worker*/) {
@@ -128,10 +131,8 @@ void ScreenPass::threshold() {
 
 void ScreenPass::screen() {
   cross(rows_.tile_count(), 1, [&](Range queries, Range tiles, int worker) {
-    scan(queries, tiles, 1, worker, [&](const Scan& scan, std::int64_t first_tile) {
+    scan(queries, tiles, 1, worker, [&](const Scan& scan) {
       screen_.list(scan, {.lists = lists_ + queries.first,
-
-                          .first_row = first_tile * rows_.kernels().tile_rows,
                           .rows = rows_.vectors().rows,
                           .follows_best = pass_.method == Method::nearest});
     });
@@ -139,45 +140,64 @@ void ScreenPass::screen() {
 }
 
 void ScreenPass::verify() {
-  workers_.split(std::ssize(batch_.slice), 100.0 * (batch_.k + 1) * (rows_.length() + 64),
+  const bool is_range = batch_.range != nullptr;
+  const std::int64_t rows_each = is_range ? pass_.capacity / 16 : batch_.k;
+  workers_.split(std::ssize(batch_.slice), 100.0 * (rows_each + 1) * (rows_.length() + 64),
                  [&](Range part, int worker) {
-                   for (std::int64_t i = part.first; i < part.end; ++i) verify_query(i, worker);
+                   for (std::int64_t i = part.first; i < part.end; ++i)
+                     is_range ? verify_range(i, worker) : verify_query(i, worker);
                  });
+}
+
+template <class Take>
+void ScreenPass::compute_keys(std::span<const Candidate> candidates, int worker, const Take& take) const {
+  const kernels::cpu::Kernels& kernels = rows_.kernels();
+  const double* values = query_values_[worker];
+  const bool is_cosine = rows_.metric() == Metric::cosine;
+  const double squares = is_cosine ? kernels.squares(values, rows_.length()) : 0;
+  const std::int64_t size = std::ssize(candidates);
+  const auto fetch = [&](std::int64_t i) {
+    if (i < size) prefetch(rows_.vectors(), candidates[i].position);
+  };
+  for (std::int64_t i = 0; i < rows_together; ++i) fetch(i);
+  for (std::int64_t first = 0; first < size; first += rows_together) {
+    const std::int64_t count = std::min(rows_together, size - first);
+    std::array<double, rows_together> row_squares = {};
+    for (std::int64_t i = 0; i < count; ++i) {
+      fetch(first + i + rows_together);
+      const std::int32_t row = candidates[first + i].position;
+      kernels.widen(rows_.vectors(), row, row_values_[worker] + i * rows_.length());
+      if (is_cosine) row_squares[i] = *rows_.squares(row);
+    }
+    std::array<double, rows_together> keys = {};
+    kernels.keys(rows_.metric(), {values, &squares}, {row_values_[worker], row_squares.data()}, count,
+                 rows_.length(), keys.data());
+    for (std::int64_t i = 0; i < count; ++i) take(Neighbor{keys[i], candidates[first + i].position});
+  }
+}
+
+void ScreenPass::verify_range(std::int64_t query, int worker) {
+  OpenQuery& open = batch_.slice[query];
+  const Shortlist& list = lists_[query];
+  if (list.has_overflowed) return;
+  batch_.widen(open, query_values_[worker]);
+  Candidate* end = std::remove_if(
+      list.candidates, list.candidates + list.size,
+      [&](const Candidate& candidate) { return !batch_.selection.admits(open.number, candidate.position); });
+  Neighbor* found = neighbors_[worker];
+  compute_keys({list.candidates, end}, worker, [&](Neighbor neighbor) {
+    if (neighbor.key <= open.bar) *found++ = neighbor;
+  });
+  batch_.collect(open, {neighbors_[worker], found});
+  open.is_settled = true;
 }
 
 void ScreenPass::verify_query(std::int64_t query, int worker) {
   OpenQuery& open = batch_.slice[query];
-  const kernels::cpu::Kernels& kernels = rows_.kernels();
   const kernels::ScoreScale& scale = scales_[query];
   const float threshold = lists_[query].threshold;
-  double* values = query_values_[worker];
-  batch_.widen(open, values);
-  const bool is_cosine = rows_.metric() == Metric::cosine;
-  const double squares = is_cosine ? kernels.squares(values, rows_.length()) : 0;
+  batch_.widen(open, query_values_[worker]);
   Nearest nearest(neighbors_[worker], batch_.k, open.bar);
-
-  const auto offer = [&](std::span<const Candidate> candidates) {
-    const std::int64_t size = std::ssize(candidates);
-    const auto fetch = [&](std::int64_t i) {
-      if (i < size) prefetch(rows_.vectors(), candidates[i].position);
-    };
-    for (std::int64_t i = 0; i < rows_together; ++i) fetch(i);
-    for (std::int64_t first = 0; first < size; first += rows_together) {
-      const std::int64_t count = std::min(rows_together, size - first);
-      std::array<double, rows_together> row_squares = {};
-      for (std::int64_t i = 0; i < count; ++i) {
-        fetch(first + i + rows_together);
-        const std::int32_t row = candidates[first + i].position;
-        kernels.widen(rows_.vectors(), row, row_values_[worker] + i * rows_.length());
-        if (is_cosine) row_squares[i] = *rows_.squares(row);
-      }
-      std::array<double, rows_together> keys = {};
-      kernels.keys(rows_.metric(), {values, &squares}, {row_values_[worker], row_squares.data()}, count,
-                   rows_.length(), keys.data());
-      for (std::int64_t i = 0; i < count; ++i) nearest.offer({keys[i], candidates[first + i].position});
-    }
-    nearest.tighten();
-  };
 
   // The best candidates go first, in rounds of growing size; each lowers the bar, which rules out others.
   Candidate* first = lists_[query].candidates;
@@ -189,7 +209,8 @@ void ScreenPass::verify_query(std::int64_t query, int worker) {
     if (first == end) break;
     Candidate* middle = first + std::min(round, end - first);
     std::nth_element(first, middle, end, kernels::cpu::HigherUpper());
-    offer({first, middle});
+    compute_keys({first, middle}, worker, [&](Neighbor neighbor) { nearest.offer(neighbor); });
+    nearest.tighten();
     first = middle;
     cut = kernels::score_floor(scale, nearest.bar());
     // The screen cannot tell these rows apart, and the rest would hardly lower the bar enough to prove it.

@@ -21,11 +21,16 @@ class ScreenPass {
   template <class Task>
   void cross(std::int64_t parts, std::int64_t tiles_each, const Task& task) const;
 
-  /// Calls `visit(scan, first_tile)` to cover tiles `stride` times each number of `tiles`.
+  /// Calls `visit(scan)` to cover tiles `stride` times each number of `tiles`.
   template <class Visit>
   void scan(Range queries, Range tiles, std::int64_t stride, int worker, const Visit& visit) const;
 
+  /// Calls `take(neighbor)` for each candidate. The query is widened in the worker's scratch.
+  template <class Take>
+  void compute_keys(std::span<const kernels::Candidate> candidates, int worker, const Take& take) const;
+
   void verify_query(std::int64_t query, int worker);
+  void verify_range(std::int64_t query, int worker);
 
   Batch& batch_;
   const Rows& rows_;

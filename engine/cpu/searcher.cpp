@@ -30,7 +30,10 @@ std::size_t open_list_bytes(std::int64_t queries) {
 class CpuSearcher final : public Searcher {
  public:
   CpuSearcher(const Context& context, const Rows& rows, const Job& job)
-      : threads_(context.resources().threads), batch_{rows, job.k} {
+      : threads_(context.resources().threads),
+        scope_(job.scope),
+        batch_{rows, job.k, scope_.before_root ? kernels::without_root(rows.metric()) : rows.metric(),
+               scope_.range} {
     const std::int64_t queries = std::min(job.queries.rows, largest_batch);
     std::size_t wanted = 0;
     for (const Pass& pass : job.passes) {
@@ -47,11 +50,14 @@ class CpuSearcher final : public Searcher {
 
   [[nodiscard]] std::int64_t batch_capacity() const override { return capacity_; }
 
-  void start_batch(const Vectors& queries, const Results& results, std::int64_t /*first*/) override {
+  void start_batch(const Vectors& queries, const Results& results, std::int64_t first) override {
+    batch_.selection = scope_.selection.from_query(first);
+    batch_.first_query = first;
     batch_.queries = queries;
     batch_.results = results;
     open_ = {scratch_.data<OpenQuery>(), static_cast<std::size_t>(queries.rows)};
-    for (std::int32_t query = 0; query < queries.rows; ++query) open_[query] = {HUGE_VAL, query, false};
+    const double bar = scope_.range == nullptr ? HUGE_VAL : scope_.range->limit();
+    for (std::int32_t query = 0; query < queries.rows; ++query) open_[query] = {bar, query, false};
   }
 
   std::int64_t start_pass(const Pass& pass) override {
@@ -125,6 +131,7 @@ class CpuSearcher final : public Searcher {
   }
 
   ThreadPool& threads_;
+  const Scope scope_;
   Batch batch_;
   Block scratch_;
   std::int64_t capacity_ = 1;

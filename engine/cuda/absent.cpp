@@ -3,6 +3,7 @@
 #include "engine/cuda/assign.hpp"
 #include "engine/cuda/backend.hpp"
 #include "engine/cuda/kmeans.hpp"
+#include "engine/cuda/row_lists.hpp"
 #include "engine/dense/backend.hpp"
 
 namespace nearcode::engine::cuda {
@@ -49,6 +50,22 @@ FitPlan plan_fits(const Site& /*site*/, std::int64_t /*samples*/, int /*features
 }
 void fit(const Site& /*site*/, const kernels::Models& /*models*/, const FitPlan& /*plan*/,
          std::int64_t /*crews*/, std::byte* /*scratch*/) {
+  refuse();
+}
+
+std::int32_t list_passing(const Site& /*site*/, kernels::RowList /*rows*/, const std::uint32_t* /*mask*/,
+                          std::int32_t* /*to*/) {
+  refuse();
+}
+void mark_rows(const Site& /*site*/, kernels::RowList /*rows*/, std::uint32_t* /*mask*/,
+               std::int64_t /*words*/) {
+  refuse();
+}
+void gather_rows(const Site& /*site*/, const Vectors& /*from*/, kernels::RowList /*rows*/, void* /*to*/) {
+  refuse();
+}
+void rename_rows(const Site& /*site*/, kernels::RowList /*rows*/, std::int64_t* /*ids*/,
+                 std::int64_t /*count*/) {
   refuse();
 }
 

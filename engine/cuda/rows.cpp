@@ -7,6 +7,7 @@
 #include "engine/cuda/backend.hpp"
 #include "engine/cuda/transfer.hpp"
 #include "engine/frame.hpp"
+#include "engine/pipeline.hpp"
 
 namespace nearcode::engine::cuda {
 namespace {
@@ -94,6 +95,7 @@ void repack(const Context& context, Backend& backend) {
 
 std::unique_ptr<Backend> make_backend(const Context& context, int ordinal, const Vectors& rows,
                                       const IndexShape& shape, bool borrow) {
+  check_type(shape.metric, "base", rows.type);
   const DeviceScope scope(ordinal);
   return std::make_unique<GpuRows>(context, ordinal, rows, shape, borrow);
 }
@@ -120,7 +122,8 @@ GpuRows::GpuRows(const Context& context, int ordinal, const Vectors& rows, const
   }
   check_and_frame(queue, centre, pinned.data());
   context.throw_if_cancelled();
-  if (rows.rows > 0 && shape.route != Route::direct) put_in_order(queue, pinned.data());
+  const bool has_codes = shape.route != Route::direct && shape.metric != Metric::manhattan;
+  if (rows.rows > 0 && has_codes) put_in_order(queue, pinned.data());
   for (const Precision precision : first_precisions(shape)) pack(precision, queue, Searches::are_awaited);
 }
 
@@ -221,7 +224,8 @@ void GpuRows::put_in_order(gpu::Queue queue, std::byte* pinned) {
 
 gpu::PackedRows GpuRows::packed_layout(Precision precision) const {
   const int block_vectors = shape().route == Route::cublas ? 1 : gpu::tile_rows;
-  return {.codes = {nullptr, precision, static_cast<int>(shape().dimension), block_vectors},
+  return {.codes = {nullptr, precision, static_cast<int>(shape().dimension), block_vectors,
+                    shape().metric == Metric::hamming},
           .order = order_,
           .tiles = tiles_};
 }

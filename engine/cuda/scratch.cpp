@@ -40,16 +40,20 @@ BatchScratch::BatchScratch(const Job& job, std::int64_t queries, std::byte* memo
   bytes = carver.used();
 }
 
-PassLayout::PassLayout(const GpuRows& rows, const Pass& pass, std::int64_t k, int processors)
-    : pass_(pass), rows_(rows.shape().rows), k_(k), processors_(processors) {
+PassLayout::PassLayout(const GpuRows& rows, const Pass& pass, std::int64_t k, int processors,
+                       const Scope& scope)
+    : pass_(pass),
+      rows_(scope.selection.columns(rows.shape().rows)),
+      k_(k),
+      processors_(processors),
+      is_masked_(scope.selection.mask != nullptr),
+      is_range_(scope.range != nullptr) {
   const gpu::PackedRows packed = rows.packed_layout(pass.precision);
   codes_ = packed.codes;
   tiles_ = uses_codes(pass.precision) ? packed.tiles
                                       : static_cast<int>(divide_up<std::int64_t>(rows_, gpu::tile_rows));
-  // The int8 screen cannot tell the places that pad its tiles from rows.
-  if (pass.precision == Precision::int8) pass_.capacity += std::int64_t{tiles_} * gpu::tile_rows - rows_;
-
-  if (rows.home(pass.precision) == Home::gpu) return;
+  // Listed rows are read in place, wherever they are.
+  if (rows.home(pass.precision) == Home::gpu || scope.selection.members != nullptr) return;
   if (uses_codes(pass.precision)) {
     streamed_ = {tile_bytes(codes_), header_bytes(codes_)};
   } else {
@@ -79,12 +83,15 @@ gpu::Sweep PassLayout::sample_sweep(std::int64_t queries) const {
   const int steps = divide_up(tiles_, stride);
   const std::int64_t bins = std::max<std::int64_t>(
       pass_.sample.bins, queries <= few_queries ? processors_ * gpu::lanes_per_query : 1);
+  // A feed would renumber the rows of a strided sample, which a mask could not follow.
+  const bool takes_the_first = uses_codes(pass_.precision) || (is_masked_ && is_streamed());
   return {.epilogue = gpu::Epilogue::sample,
           .end = steps,
-          .stride = uses_codes(pass_.precision) ? 1 : stride,
+          .stride = takes_the_first ? 1 : stride,
           .steps_per_bin =
               static_cast<int>(std::max<std::int64_t>(1, std::int64_t{steps} * gpu::lanes_per_query / bins)),
-          .cautious = pass_.sample.safe};
+          // Counts of bits often tie, and a threshold at the k-th one itself could not be proven.
+          .cautious = pass_.sample.safe || codes_.are_bits};
 }
 
 int PassLayout::longest_bin() const {
@@ -124,7 +131,7 @@ PassLayout::Scratch PassLayout::lay_out(std::int64_t queries, int block_queries,
   // A block to each of a few queries would leave the chip idle through a long verification.
   const bool is_spread = pass_.method == Method::top_k && queries <= few_queries &&
                          k_ * codes_.dimension >= 65'536 && pass_.capacity * codes_.dimension <= 2'000'000;
-  const bool is_long = k_ > gpu::longest_block_result || is_spread;
+  const bool is_long = k_ > gpu::longest_block_result || is_spread || is_range_;
   Carver carver(memory);
   Scratch scratch;
   gpu::Slots& slots = scratch.slots;
@@ -139,7 +146,9 @@ PassLayout::Scratch PassLayout::lay_out(std::int64_t queries, int block_queries,
   slots.candidates = carver.take<kernels::Candidate>(queries * pass_.capacity);
   if (uses_codes(pass_.precision)) {
     slots.codes = {carver.take<std::byte>(padded * codes_.vector_bytes()), codes_.precision, codes_.dimension,
-                   pass_.route == Route::cublas ? 1 : block_queries};
+                   pass_.route == Route::cublas ? 1 : block_queries, codes_.are_bits};
+    if (is_masked_ && !is_streamed())
+      scratch.masked_headers = carver.take<std::byte>(tiles_ * header_bytes(codes_));
   }
   if (pass_.sample.rank > 0) {
     slots.bin_count = sample_sweep(queries).runs() * gpu::lanes_per_query;
@@ -160,6 +169,7 @@ PassLayout::Scratch PassLayout::lay_out(std::int64_t queries, int block_queries,
   if (is_long)
     scratch.entries.sort_space =
         carver.take<std::byte>(static_cast<std::int64_t>(gpu::sort_space_bytes(entries)));
+  if (is_range_) scratch.find_count = carver.take<int>(1);
   if (is_streamed()) {
     for (FeedBuffer& buffer : scratch.buffers) {
       buffer = {carver.take<std::byte>(chunk * streamed_.vectors),

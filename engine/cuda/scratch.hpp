@@ -31,7 +31,7 @@ struct ChunkRange {
 class PassLayout {
  public:
   PassLayout() = default;
-  PassLayout(const GpuRows& rows, const Pass& pass, std::int64_t k, int processors);
+  PassLayout(const GpuRows& rows, const Pass& pass, std::int64_t k, int processors, const Scope& scope = {});
 
   struct Scratch {
     gpu::Slots slots;
@@ -39,6 +39,8 @@ class PassLayout {
     float* products = nullptr;
     std::byte* cublas_space = nullptr;
     double* keys = nullptr;
+    int* find_count = nullptr;            ///< of a range search, whose finds go to the entries
+    std::byte* masked_headers = nullptr;  ///< unless they are streamed, and so can be masked in place
     FeedBuffers buffers;
     std::int64_t chunk = 0;  ///< tiles for a screen, rows for the exhaustive pass; 0 if there are no chunks
     std::size_t bytes = 0;
@@ -53,6 +55,8 @@ class PassLayout {
 
   [[nodiscard]] gpu::Sweep sample_sweep(std::int64_t queries) const;
   [[nodiscard]] gpu::Sweep full_sweep() const;
+  /// Those of the exhaustive pass: the rows, or the longest list of them.
+  [[nodiscard]] std::int64_t columns() const { return rows_; }
   [[nodiscard]] bool is_streamed() const { return streamed_.vectors > 0; }
 
  private:
@@ -75,6 +79,8 @@ class PassLayout {
   std::int64_t k_ = 0;
   int tiles_ = 0;
   int processors_ = 0;
+  bool is_masked_ = false;
+  bool is_range_ = false;
 };
 
 }  // namespace nearcode::engine::cuda

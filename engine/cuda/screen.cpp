@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "kernels/cuda/selection.hpp"
+
 namespace nearcode::engine::cuda {
 
 void Screen::run(const gpu::Sweep& sweep) const {
@@ -17,7 +19,12 @@ void Screen::run(const gpu::Sweep& sweep) const {
       const gpu::StoredRows rows = feed.bring(stored, part);
       gpu::screen_direct(queue, batch, slice.slots, rows, part);
     } else {
-      const gpu::PackedRows rows = feed.bring(*packed, part);
+      gpu::PackedRows rows = feed.bring(*packed, part);
+      if (batch.selection.mask != nullptr) {
+        void* headers = slice.masked_headers == nullptr ? rows.headers : slice.masked_headers;
+        gpu::mask_tiles(queue, rows, part.begin, part.end, batch.selection.mask, headers);
+        rows.headers = headers;
+      }
       multiply(rows, part);
     }
   }

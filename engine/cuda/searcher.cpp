@@ -1,10 +1,13 @@
 // The pipeline's stages on a GPU. Each queues kernels; the only waits are at the end of a pass and of a
-// batch.
+// batch, and where a range search fetches what it has found.
 #include <algorithm>
+#include <bit>
 
 #include "engine/copy.hpp"
 #include "engine/cuda/screen.hpp"
 #include "engine/cuda/transfer.hpp"
+#include "engine/range_collector.hpp"
+#include "kernels/cuda/selection.hpp"
 
 namespace nearcode::engine::cuda {
 namespace {
@@ -21,12 +24,17 @@ constexpr std::int64_t queries_for_the_link = 16'384;
 /// The exhaustive pass looks for cancellation after about this many products.
 constexpr std::int64_t products_between_polls = std::int64_t{1} << 36U;
 
+/// What a range search finds comes to the host in pieces of this many.
+constexpr std::int64_t finds_in_a_piece = 1 << 19;
+
 class GpuSearcher final : public Searcher {
  public:
   GpuSearcher(const GpuRows& rows, const Context& context, const Job& job)
       : context_(context),
         rows_(rows),
         job_(job),
+        range_(job.scope.range),
+        stored_(rows.stored()),
         gpu_(Gpu::of(context, rows.device().ordinal)),
         scope_(rows.device().ordinal),
         station_(gpu_.borrow_station()),
@@ -34,6 +42,7 @@ class GpuSearcher final : public Searcher {
                rows.shape().route == Route::wgmma},
         transfer_(context, gpu_, queue_.stream),
         guard_(queue_.stream) {
+    if (job.scope.before_root) stored_.metric = kernels::without_root(stored_.metric);
     packed_for(job.passes.front());  // its home decides the layout, and it gets its room before the scratch
     const PassLayout first = layout_of(job.passes.front());
     const PassLayout last = layout_of(job.passes.back());
@@ -53,10 +62,10 @@ class GpuSearcher final : public Searcher {
 
   [[nodiscard]] std::int64_t batch_capacity() const override { return batch_capacity_; }
 
-  void start_batch(const Vectors& queries, const Results& results, std::int64_t /*first*/) override {
+  void start_batch(const Vectors& queries, const Results& results, std::int64_t first) override {
     guard_.mark_busy();
     if (queries.device.is_cuda()) check_on_device("queries", queries.data, queries.device);
-    if (results.device.is_cuda()) {
+    if (results.device.is_cuda() && range_ == nullptr) {
       check_on_device("ids", results.ids, results.device);
       check_on_device("distances", results.distances, results.device);
     }
@@ -68,7 +77,10 @@ class GpuSearcher final : public Searcher {
               .k = static_cast<int>(job_.k),
               .statuses = scratch.statuses,
               .bars = scratch.bars,
-              .signals = station_->signals()};
+              .signals = station_->signals(),
+              .selection = job_.scope.selection.from_query(first),
+              .limit = range_ == nullptr ? HUGE_VAL : range_->limit()};
+    first_query_ = first;
     open_ = queries.rows;
     if (scratch.dense_queries != nullptr) {
       transfer_.to_device(queries, scratch.dense_queries);
@@ -99,7 +111,9 @@ class GpuSearcher final : public Searcher {
     guard_.mark_busy();
     slice_ = layout_.carve(slice, scratch_.data() + batch_scratch_.bytes, pass_room());
     is_fused_ = pass_.route == Route::wgmma && pass_.method == Method::nearest && !layout_.is_streamed() &&
-                gpu::suits_assign_wgmma(queue_, batch_, slice.count, rows_.stored(), rows_.frame().frame);
+                batch_.selection.mask == nullptr &&
+                gpu::suits_assign_wgmma(queue_, batch_, slice.count, stored_, rows_.frame().frame);
+    if (range_ != nullptr) forget_finds();
     if (!is_fused_) gpu::prepare(queue_, batch_, slice_.slots, rows_.frame());
   }
 
@@ -110,8 +124,7 @@ class GpuSearcher final : public Searcher {
   }
 
   void screen() override {
-    if (is_fused_)
-      return gpu::assign_wgmma(queue_, batch_, slice_.slots, rows_.stored(), rows_.frame(), *packed_);
+    if (is_fused_) return gpu::assign_wgmma(queue_, batch_, slice_.slots, stored_, rows_.frame(), *packed_);
     sweep(layout_.full_sweep());
   }
 
@@ -121,19 +134,22 @@ class GpuSearcher final : public Searcher {
     const std::int32_t* order = packed_ == nullptr ? nullptr : packed_->order;
     const bool many_want_one =
         batch_.k == 1 && batch_.open == nullptr && slots.count >= 8192 && pass_.sample.stride > 1;
-    if (pass_.method == Method::nearest || many_want_one) {
-      gpu::verify_nearest(queue_, batch_, slots, rows_.stored(), order);
+    if (range_ != nullptr) {
+      gpu::verify_range(queue_, batch_, slots, stored_, order, finds());
+      collect_finds();
+    } else if (pass_.method == Method::nearest || many_want_one) {
+      gpu::verify_nearest(queue_, batch_, slots, stored_, order);
     } else if (slice_.entries.width == 0) {
-      gpu::verify_best(queue_, batch_, slots, rows_.stored(), order);
+      gpu::verify_best(queue_, batch_, slots, stored_, order);
     } else {
-      gpu::verify_all(queue_, batch_, slots, rows_.stored(), order, slice_.entries);
+      gpu::verify_all(queue_, batch_, slots, stored_, order, slice_.entries);
       gpu::sort_entries(queue_, slots, slice_.entries);
-      gpu::deliver(queue_, batch_, slots, rows_.shape().metric, slice_.entries);
+      gpu::deliver(queue_, batch_, slots, stored_.metric, slice_.entries);
     }
   }
 
   void exhaust() override {
-    const std::int64_t rows = rows_.shape().rows;
+    const std::int64_t rows = batch_.k == 0 && range_ == nullptr ? 0 : layout_.columns();
     Feed feed(*station_, queue_.stream, slice_.buffers);
     const std::int64_t rows_between_polls =
         products_between_polls / (slice_.slots.count * (rows_.shape().dimension + 64));
@@ -146,11 +162,16 @@ class GpuSearcher final : public Searcher {
       }
       const gpu::KeyMatrix matrix{slice_.keys, static_cast<int>(first),
                                   static_cast<int>(std::min(slice_.chunk, rows - first))};
-      gpu::compute_keys(queue_, batch_, slice_.slots, feed.bring(rows_.stored(), first, matrix.row_count),
-                        matrix);
-      gpu::merge_keys(queue_, batch_, slice_.slots, matrix, slice_.entries);
+      gpu::compute_keys(queue_, batch_, slice_.slots, feed.bring(stored_, first, matrix.row_count), matrix);
+      if (range_ == nullptr) {
+        gpu::merge_keys(queue_, batch_, slice_.slots, matrix, slice_.entries);
+      } else {
+        gpu::find_keys(queue_, batch_, slice_.slots, matrix, finds());
+        collect_finds();
+        forget_finds();
+      }
     }
-    gpu::deliver(queue_, batch_, slice_.slots, rows_.shape().metric, slice_.entries);
+    if (range_ == nullptr) gpu::deliver(queue_, batch_, slice_.slots, stored_.metric, slice_.entries);
   }
 
   Progress finish_pass() override {
@@ -178,7 +199,7 @@ class GpuSearcher final : public Searcher {
   }
 
   [[nodiscard]] PassLayout layout_of(const Pass& pass) const {
-    return {rows_, pass, job_.k, gpu_.processors};
+    return {rows_, pass, job_.k, gpu_.processors, job_.scope};
   }
   [[nodiscard]] std::size_t pass_room() const { return scratch_.size() - batch_scratch_.bytes; }
 
@@ -190,13 +211,54 @@ class GpuSearcher final : public Searcher {
     return batch_.signals->count;
   }
 
+  [[nodiscard]] gpu::Finds finds() const { return {slice_.entries.data, slice_.find_count}; }
+
+  void forget_finds() {
+    guard_.mark_busy();
+    gpu::check(cudaMemsetAsync(slice_.find_count, 0, sizeof(int), queue_.stream), "to clear memory");
+  }
+
+  void fetch(void* to, const void* from, std::size_t bytes) {
+    guard_.mark_busy();
+    gpu::check(cudaMemcpyAsync(to, from, bytes, cudaMemcpyDefault, queue_.stream), "to copy memory");
+    guard_.wait();
+  }
+
+  /// Sorts the finds, and hands each query's to the collector.
+  void collect_finds() {
+    fetch(&batch_.signals->count, slice_.find_count, sizeof(int));
+    gpu::Entries sorted = slice_.entries;
+    sorted.width = batch_.signals->count;
+    if (sorted.width == 0) return;
+    guard_.mark_busy();
+    gpu::Slots as_one;
+    as_one.count = 1;
+    gpu::sort_entries(queue_, as_one, sorted);
+    range_->expect(sorted.width);
+    const std::size_t bytes = std::bit_ceil(std::min(sorted.width, finds_in_a_piece) * sizeof(gpu::Entry));
+    const Block pinned = gpu_.pinned->borrow(bytes, bytes);
+    for (std::int64_t first = 0; first < sorted.width; first += finds_in_a_piece) {
+      std::span piece(pinned.data<gpu::Entry>(), std::min(finds_in_a_piece, sorted.width - first));
+      fetch(piece.data(), sorted.data + first, piece.size_bytes());
+      while (!piece.empty()) {
+        const std::int32_t query = piece.front().slot;
+        const auto end =
+            std::ranges::find_if(piece, [&](const gpu::Entry& entry) { return entry.slot != query; });
+        range_->add(first_query_ + query, std::span(piece.begin(), end));
+        piece = {end, piece.end()};
+      }
+    }
+  }
+
   void sweep(const gpu::Sweep& sweep) const {
-    Screen{pass_.route, queue_, *station_, batch_, slice_, rows_.stored(), packed_}.run(sweep);
+    Screen{pass_.route, queue_, *station_, batch_, slice_, stored_, packed_}.run(sweep);
   }
 
   const Context& context_;
   const GpuRows& rows_;
   const Job& job_;
+  RangeCollector* const range_;
+  gpu::StoredRows stored_;  ///< with the metric whose distances the results have
   Gpu& gpu_;
   const DeviceScope scope_;
   const Gpu::BorrowedStation station_;
@@ -209,6 +271,7 @@ class GpuSearcher final : public Searcher {
   BatchScratch batch_scratch_;
   gpu::Batch batch_;
   Results destination_;
+  std::int64_t first_query_ = 0;
   std::int64_t open_ = 0;
 
   Pass pass_;

@@ -1,20 +1,49 @@
-// The float32 screen: sums of squared differences under the bound of kernels/difference_bound.hpp.
+// The float32 screen: sums of differences under the bound of kernels/difference_bound.hpp.
 // Part of kernels.cpp, once for each target.
 //
 // A tile holds its rows' first values, then their second values and so on. A query holds its terms, then
-// its values.
+// its values. Under hamming a value is a word of 32 bits.
 
+#if HWY_TARGET == HWY_AVX3_DL || HWY_TARGET == HWY_SCALAR
+constexpr std::int64_t longest_bit_run = max_dimension;
+
+HWY_INLINE Words add_bit_counts(Words counts, Words bits) {
+  return hn::Add(counts,
+                 hn::BitCast(i32, hn::PopulationCount(hn::BitCast(hn::RebindToUnsigned<WordTag>(), bits))));
+}
+
+HWY_INLINE Words total_bit_counts(Words counts) { return counts; }
+#else
+/// Without an instruction that counts a word's bits, each byte keeps its own count for as long as that fits.
+constexpr std::int64_t longest_bit_run = 255 / 8;
+
+HWY_INLINE Words add_bit_counts(Words counts, Words bits) {
+  const hn::Repartition<std::uint8_t, WordTag> u8;
+  return hn::BitCast(i32, hn::Add(hn::BitCast(u8, counts), hn::PopulationCount(hn::BitCast(u8, bits))));
+}
+
+HWY_INLINE Words total_bit_counts(Words counts) {
+  const Words even = hn::Set(i32, 0x00ff00ff);
+  const Words pairs = hn::Add(hn::And(counts, even), hn::And(hn::ShiftRight<8>(counts), even));
+  return hn::Add(hn::And(pairs, hn::Set(i32, 0xffff)), hn::ShiftRight<16>(pairs));
+}
+#endif
+
+/// `kind` is sqeuclidean for all the metrics that square their differences.
+template <Metric kind>
 class Differences {
  public:
   using Sum = float;
 
-  explicit Differences(std::int64_t dimension) : dimension_(dimension) {}
+  explicit Differences(std::int64_t dimension)
+      : dimension_(dimension),
+        columns_(kind == Metric::hamming ? divide_up<std::int64_t>(dimension, 4) : dimension) {}
 
   [[nodiscard]] std::size_t tile_bytes() const {
-    return round_up<std::size_t>(dimension_ * tile_rows * sizeof(float), cache_line);
+    return round_up<std::size_t>(columns_ * tile_rows * sizeof(float), cache_line);
   }
   [[nodiscard]] std::size_t query_bytes() const {
-    return round_up<std::size_t>(sizeof(Terms) + dimension_ * sizeof(float), 8);
+    return round_up<std::size_t>(sizeof(Terms) + columns_ * sizeof(float), 8);
   }
 
   void pack_row(const Space& space, const double* values, double squares, std::byte* tile, int place) const {
@@ -34,28 +63,11 @@ class Differences {
 
   template <int height>
   HWY_INLINE void sum_panel(const std::byte* tile, const std::byte* queries, Sum* out) const {
-    Floats sums[height][tile_vectors];
-#pragma GCC unroll 8
-    for (int i = 0; i < height; ++i) sums[i][0] = sums[i][1] = hn::Zero(f32);
-    const auto* rows = reinterpret_cast<const float*>(tile);
-    const std::byte* values = queries + sizeof(Terms);
-    for (const float* end = rows + dimension_ * tile_rows; rows != end;
-         rows += tile_rows, values += sizeof(float)) {
-      const Floats left = hn::Load(f32, rows);
-      const Floats right = hn::Load(f32, rows + float_lanes);
-#pragma GCC unroll 8
-      for (int i = 0; i < height; ++i) {
-        const Floats query = hn::Set(f32, *reinterpret_cast<const float*>(values + i * query_bytes()));
-        const Floats from_left = hn::Sub(left, query);
-        sums[i][0] = hn::MulAdd(from_left, from_left, sums[i][0]);
-        const Floats from_right = hn::Sub(right, query);
-        sums[i][1] = hn::MulAdd(from_right, from_right, sums[i][1]);
-      }
-    }
-#pragma GCC unroll 8
-    for (int i = 0; i < height; ++i) {
-      hn::Store(sums[i][0], f32, out + i * tile_rows);
-      hn::Store(sums[i][1], f32, out + i * tile_rows + float_lanes);
+    if constexpr (kind == Metric::hamming) {
+      for (std::int64_t first = 0; first < columns_; first += longest_bit_run)
+        sum_columns<height>(tile, queries, first, std::min(longest_bit_run, columns_ - first), out);
+    } else {
+      sum_columns<height>(tile, queries, 0, columns_, out);
     }
   }
 
@@ -91,6 +103,47 @@ class Differences {
     float spread;  ///< half the relative gap between the upper and the lower end
   };
 
+  static HWY_INLINE Floats added(Floats sum, Floats row, Floats query) {
+    if constexpr (kind == Metric::hamming) {
+      return hn::BitCast(f32, add_bit_counts(hn::BitCast(i32, sum), hn::BitCast(i32, hn::Xor(row, query))));
+    } else {
+      const Floats difference = hn::Sub(row, query);
+      return kind == Metric::manhattan ? hn::Add(sum, hn::Abs(difference))
+                                       : hn::MulAdd(difference, difference, sum);
+    }
+  }
+
+  /// Adds to `out`, unless the columns are the first.
+  template <int height>
+  HWY_INLINE void sum_columns(const std::byte* tile, const std::byte* queries, std::int64_t first,
+                              std::int64_t count, Sum* out) const {
+    Floats sums[height][tile_vectors];
+#pragma GCC unroll 8
+    for (int i = 0; i < height; ++i) sums[i][0] = sums[i][1] = hn::Zero(f32);
+    const auto* rows = reinterpret_cast<const float*>(tile) + first * tile_rows;
+    const std::byte* values = queries + sizeof(Terms) + first * sizeof(float);
+    for (const float* end = rows + count * tile_rows; rows != end;
+         rows += tile_rows, values += sizeof(float)) {
+      const Floats left = hn::Load(f32, rows);
+      const Floats right = hn::Load(f32, rows + float_lanes);
+#pragma GCC unroll 8
+      for (int i = 0; i < height; ++i) {
+        const Floats query = hn::Set(f32, *reinterpret_cast<const float*>(values + i * query_bytes()));
+        sums[i][0] = added(sums[i][0], left, query);
+        sums[i][1] = added(sums[i][1], right, query);
+      }
+    }
+#pragma GCC unroll 8
+    for (int i = 0; i < height; ++i) {
+      for (int vector = 0; vector < tile_vectors; ++vector, out += float_lanes) {
+        Floats sum = sums[i][vector];
+        if constexpr (kind == Metric::hamming)
+          sum = hn::ConvertTo(f32, total_bit_counts(hn::BitCast(i32, sum)));
+        hn::Store(first == 0 ? sum : hn::Add(sum, hn::Load(f32, out)), f32, out);
+      }
+    }
+  }
+
   static HWY_INLINE Ends ends_of(Floats sum, const std::byte* query) {
     const auto& terms = *reinterpret_cast<const Terms*>(query);
     const Floats finite = hn::Min(sum, hn::Set(f32, FLT_MAX));
@@ -100,9 +153,17 @@ class Differences {
   }
 
   void round_values(Placement placement, const double* values, float* to, std::int64_t stride) const {
-    for (std::int64_t i = 0; i < dimension_; ++i)
-      to[i * stride] = static_cast<float>(placement.gain * values[i]);
+    for (std::int64_t i = 0; i < columns_; ++i) {
+      if constexpr (kind == Metric::hamming) {
+        std::uint8_t bytes[4];
+        for (int byte = 0; byte < 4; ++byte) bytes[byte] = static_cast<std::uint8_t>(values[4 * i + byte]);
+        std::memcpy(to + i * stride, bytes, sizeof bytes);
+      } else {
+        to[i * stride] = static_cast<float>(placement.gain * values[i]);
+      }
+    }
   }
 
   std::int64_t dimension_;
+  std::int64_t columns_;
 };

@@ -68,8 +68,31 @@ HWY_INLINE double fold_lanes(Tag /*tag*/, hn::Vec<Tag> sums) {
   return hn::GetLane(sums);
 }
 
+// The four sums of kernels/distance.hpp, a vector at a time.
+
+HWY_INLINE Doubles added(AddSquaredDifference /*add*/, Doubles sum, Doubles left, Doubles right) {
+  const Doubles difference = hn::Sub(left, right);
+  return fused(difference, difference, sum);
+}
+
+HWY_INLINE Doubles added(AddProduct /*add*/, Doubles sum, Doubles left, Doubles right) {
+  return fused(left, right, sum);
+}
+
+HWY_INLINE Doubles added(AddAbsoluteDifference /*add*/, Doubles sum, Doubles left, Doubles right) {
+  return hn::Add(sum, hn::Abs(hn::Sub(left, right)));
+}
+
+/// Beside 2^52 a whole number lies in the low bits, where it can be read or written.
+HWY_INLINE Doubles added(AddDifferingBits /*add*/, Doubles sum, Doubles left, Doubles right) {
+  const Doubles shifter = hn::Set(f64, 0x1p52);
+  const Doubles bits = hn::Xor(hn::Add(left, shifter), hn::Add(right, shifter));
+  const auto count = hn::PopulationCount(hn::BitCast(hn::RebindToUnsigned<DoubleTag>(), bits));
+  return hn::Add(sum, hn::Sub(hn::Or(hn::BitCast(f64, count), shifter), shifter));
+}
+
 /// Several rows at once hide the latency of each one's chain of sums.
-template <bool of_differences, int count>
+template <class Add, int count>
 HWY_INLINE void sum_rows(const double* query, const double* rows, std::int64_t length, double* out) {
   constexpr int parts = partial_sums / double_lanes;
   Doubles sums[count][parts];
@@ -81,10 +104,7 @@ HWY_INLINE void sum_rows(const double* query, const double* rows, std::int64_t l
       const std::int64_t i = first + part * double_lanes;
       const Doubles left = hn::LoadU(f64, query + i);
       for (int row = 0; row < count; ++row) {
-        const Doubles right = hn::LoadU(f64, rows + row * length + i);
-        const Doubles difference = hn::Sub(left, right);
-        Doubles& sum = sums[row][part];
-        sum = of_differences ? fused(difference, difference, sum) : fused(left, right, sum);
+        sums[row][part] = added(Add(), sums[row][part], left, hn::LoadU(f64, rows + row * length + i));
       }
     }
   }
@@ -97,20 +117,20 @@ HWY_INLINE void sum_rows(const double* query, const double* rows, std::int64_t l
   }
 }
 
-template <bool of_differences>
+template <class Add>
 HWY_INLINE void sum_all_rows(const double* query, const double* rows, std::int64_t count, std::int64_t length,
                              double* out) {
   constexpr int together = std::min(double_lanes, 4);
   std::int64_t row = 0;
   for (; row + together <= count; row += together) {
-    sum_rows<of_differences, together>(query, rows + row * length, length, out + row);
+    sum_rows<Add, together>(query, rows + row * length, length, out + row);
   }
-  for (; row < count; ++row) sum_rows<of_differences, 1>(query, rows + row * length, length, out + row);
+  for (; row < count; ++row) sum_rows<Add, 1>(query, rows + row * length, length, out + row);
 }
 
 double ordered_product(const double* left, const double* right, std::int64_t length) {
   double sum = 0;
-  sum_rows<false, 1>(left, right, length, &sum);
+  sum_rows<AddProduct, 1>(left, right, length, &sum);
   return sum;
 }
 
@@ -120,11 +140,11 @@ double ordered_squares(const double* values, std::int64_t length) {
 
 double exact_keys(Metric metric, Widened query, Widened rows, std::int64_t count, std::int64_t length,
                   double* keys) {
-  if (is_euclidean(metric)) {
-    sum_all_rows<true>(query.values, rows.values, count, length, keys);
-  } else {
-    sum_all_rows<false>(query.values, rows.values, count, length, keys);
-    const bool is_cosine = metric == Metric::cosine;
+  with_sum_of(metric, [&](auto add) HWY_ATTR {
+    sum_all_rows<decltype(add)>(query.values, rows.values, count, length, keys);
+  });
+  const bool is_cosine = metric == Metric::cosine;
+  if (is_cosine || metric == Metric::inner_product) {
     for (std::int64_t row = 0; row < count; ++row) {
       keys[row] =
           key_of(metric, keys[row], is_cosine ? *query.squares : 0, is_cosine ? rows.squares[row] : 0);

@@ -7,9 +7,11 @@
 #include <cmath>
 #include <cstring>
 #include <mutex>
+#include <type_traits>
 
 #include "kernels/cpu/targets.hpp"
 #include "kernels/difference_bound.hpp"
+#include "kernels/selection.hpp"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernels/cpu/kernels.cpp"
@@ -33,15 +35,12 @@ namespace hn = hwy::HWY_NAMESPACE;
 
 const Kernels* target_kernels() {
   static constexpr TiledScreen<Products> products;
-  static constexpr TiledScreen<Differences> differences;
-  static const Kernels kernels{hwy::TargetName(HWY_TARGET),
-                               tile_rows,
-                               panel_queries,
-                               products,
-                               differences,
-                               widen_vector,
-                               ordered_squares,
-                               exact_keys};
+  static constexpr TiledScreen<Differences<Metric::sqeuclidean>> differences;
+  static constexpr TiledScreen<Differences<Metric::manhattan>> absolute_differences;
+  static constexpr TiledScreen<Differences<Metric::hamming>> differing_bits;
+  static const Kernels kernels{
+      hwy::TargetName(HWY_TARGET), tile_rows,      panel_queries, products,        differences,
+      absolute_differences,        differing_bits, widen_vector,  ordered_squares, exact_keys};
   return &kernels;
 }
 

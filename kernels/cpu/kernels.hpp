@@ -40,15 +40,15 @@ struct Scan {
   std::int64_t tile_count;
   std::int64_t tile_stride;  ///< in tiles
   float doubt;               ///< the share of the error that a lower end allows for; at 1 it is certain
+  const std::uint32_t* mask = nullptr;  ///< rows that do not pass it are neither sampled nor listed
+  std::int64_t first_row = 0;           ///< of the first tile
 };
 
 /// Where a scan puts its candidates.
 struct Listing {
-  Shortlist* lists;  ///< one for each query
-
-  std::int64_t first_row;  ///< of the first tile
-  std::int64_t rows;       ///< of the index; the last tile is padded beyond them
-  bool follows_best;       ///< a threshold rises to the best lower end seen
+  Shortlist* lists;   ///< one for each query
+  std::int64_t rows;  ///< of the index; the last tile is padded beyond them
+  bool follows_best;  ///< a threshold rises to the best lower end seen
 };
 
 /// One precision's screen. Rows are packed in *tiles*, in which each SIMD lane belongs to one row.
@@ -80,7 +80,9 @@ struct Kernels {
   int tile_rows;
   int panel_queries;          ///< a scan is quickest on a multiple of this many queries
   const Screen& products;     ///< of int8 codes
-  const Screen& differences;  ///< in float32
+  const Screen& differences;  ///< squared, in float32
+  const Screen& absolute_differences;
+  const Screen& differing_bits;
 
   /// Returns whether every value of the row is acceptable.
   bool (*widen)(const Vectors& vectors, std::int64_t row, double* values);
@@ -92,7 +94,9 @@ struct Kernels {
   double (*keys)(Metric metric, Widened query, Widened rows, std::int64_t count, std::int64_t length,
                  double* keys);
 
-  [[nodiscard]] const Screen& screen(Precision precision) const {
+  [[nodiscard]] const Screen& screen(Metric metric, Precision precision) const {
+    if (metric == Metric::manhattan) return absolute_differences;
+    if (metric == Metric::hamming) return differing_bits;
     return precision == Precision::int8 ? products : differences;
   }
 };

@@ -10,6 +10,9 @@ constexpr int float_lanes = hn::MaxLanes(f32);
 constexpr int tile_vectors = 2;
 constexpr int tile_rows = tile_vectors * float_lanes;
 
+static_assert(mask_word_rows % tile_rows == 0);
+constexpr std::uint32_t whole_tile = UINT32_MAX >> (mask_word_rows - tile_rows);
+
 constexpr std::size_t cache_line = 64;
 
 /// With six, GCC runs out of registers on AVX2.
@@ -90,7 +93,7 @@ class TiledScreen final : public Screen {
           list.threshold =
               max_of(f32, raised(raised(hn::Set(f32, list.threshold), left, scan.doubt), right, scan.doubt));
         }
-        admit(left.upper, right.upper, listing.first_row + sheet.tile_index * tile_rows, listing.rows, list);
+        admit(left.upper, right.upper, sheet.first_row, listing.rows, list);
         thresholds[query] = list.threshold;
       }
     });
@@ -102,7 +105,8 @@ class TiledScreen final : public Screen {
   /// The sums of one tile with the queries from `first` to `end`.
   struct Sheet {
     const std::byte* tile;
-    std::int64_t tile_index;
+    std::int64_t first_row;
+    std::uint32_t passing;  ///< a bit for each row
     std::int64_t first;
     std::int64_t end;
     const Sum* sums;
@@ -114,8 +118,15 @@ class TiledScreen final : public Screen {
 
   static HWY_INLINE std::array<Ends, tile_vectors> ends(const Sheet& sheet, const std::byte* packed,
                                                         std::int64_t query) {
-    return {Arithmetic::ends(sheet.tile, packed, sheet.sums_of(query), 0),
-            Arithmetic::ends(sheet.tile, packed, sheet.sums_of(query), float_lanes)};
+    const auto from = [&](int first) HWY_ATTR {
+      Ends ends = Arithmetic::ends(sheet.tile, packed, sheet.sums_of(query), first);
+      if (sheet.passing == whole_tile) return ends;
+      const std::uint32_t bits = sheet.passing >> first & ((1U << float_lanes) - 1);
+      const std::uint8_t bytes[8] = {static_cast<std::uint8_t>(bits), static_cast<std::uint8_t>(bits >> 8U)};
+      ends.upper = hn::IfThenElse(hn::LoadMaskBits(f32, bytes), ends.upper, hn::Set(f32, -HUGE_VALF));
+      return ends;
+    };
+    return {from(0), from(float_lanes)};
   }
 
   /// The higher of `best` and the lower ends, which an infinite error makes NaN.
@@ -166,6 +177,11 @@ class TiledScreen final : public Screen {
     const std::size_t share = streams ? 0 : round_up(divide_up(tile_bytes, sheets), cache_line);
     HWY_ALIGN Sum sums[sheet_queries * tile_rows];
     for (std::int64_t index = 0; index < scan.tile_count; ++index) {
+      const std::int64_t row = scan.first_row + index * scan.tile_stride * tile_rows;
+      const std::uint32_t passing =
+          scan.mask == nullptr ? whole_tile
+                               : scan.mask[row / mask_word_rows] >> row % mask_word_rows & whole_tile;
+      if (passing == 0) continue;
       const std::byte* tile = scan.tiles + index * scan.tile_stride * tile_bytes;
       const std::byte* next = tile + (index + 1 < scan.tile_count ? scan.tile_stride * tile_bytes : 0);
       std::size_t fetched = 0;
@@ -176,7 +192,7 @@ class TiledScreen final : public Screen {
         }
         const std::int64_t end = std::min(first + sheet_queries, scan.query_count);
         sum_sheet(arithmetic, tile, scan.queries + first * arithmetic.query_bytes(), end - first, sums);
-        epilogue(Sheet{tile, index, first, end, sums});
+        epilogue(Sheet{tile, row, passing, first, end, sums});
       }
     }
   }

@@ -15,13 +15,26 @@ struct EntryOrder {
   }
 };
 
+__device__ RowList list_of(const Batch& batch, const Slots& slots, int slot) {
+  return batch.selection.list_of(query_in(batch, slots, slot), max_rows);
+}
+
+/// How many keys of a slot the matrix has. Until they are delivered, entries name rows by their columns.
+__device__ int columns_of(const Batch& batch, const Slots& slots, int slot, const KeyMatrix& matrix) {
+  return min(matrix.row_count, list_of(batch, slots, slot).count - matrix.first_row);
+}
+
 /// A block to a slot. Few keys beat the k-th best so far, so most are only read.
 template <class Best>
-__global__ __launch_bounds__(Best::threads) void merge_kernel(int k, KeyMatrix matrix, Entries entries) {
+__global__ __launch_bounds__(Best::threads) void merge_kernel(Batch batch, Slots slots, KeyMatrix matrix,
+                                                              Entries entries) {
   constexpr int in_flight = 8;
   __shared__ Best best;
   const auto slot = static_cast<int>(blockIdx.x);
   const auto thread = static_cast<int>(threadIdx.x);
+  const int k = batch.k;
+  const int columns = columns_of(batch, slots, slot, matrix);
+  if (columns <= 0 && matrix.first_row > 0) return;
   Entry* kept = entries.data + slot * entries.width;
   const double* keys = matrix.keys + std::int64_t{slot} * matrix.row_count;
   Neighbor bar = matrix.first_row == 0 ? no_neighbor() : Neighbor{kept[k - 1].key, kept[k - 1].row};
@@ -29,7 +42,7 @@ __global__ __launch_bounds__(Best::threads) void merge_kernel(int k, KeyMatrix m
   int column = thread;
 
   const auto can_skip_run = [&] {
-    if (column + (in_flight - 1) * Best::threads >= matrix.row_count) return false;
+    if (column + (in_flight - 1) * Best::threads >= columns) return false;
     double least = HUGE_VAL;
 #pragma unroll
     for (int i = 0; i < in_flight; ++i) least = fmin(least, keys[column + i * Best::threads]);
@@ -41,7 +54,7 @@ __global__ __launch_bounds__(Best::threads) void merge_kernel(int k, KeyMatrix m
       rank += Best::threads;
       if (neighbor.row >= 0) return true;
     }
-    while (column < matrix.row_count) {
+    while (column < columns) {
       if (can_skip_run()) {
         column += in_flight * Best::threads;
         continue;
@@ -60,13 +73,13 @@ __global__ __launch_bounds__(Best::threads) void merge_kernel(int k, KeyMatrix m
 }
 
 /// Puts the matrix's keys after each slot's k best, and fills the rest of its entries with padding.
-__global__ void append_kernel(int slots, int k, KeyMatrix matrix, Entries entries) {
+__global__ void append_kernel(Batch batch, Slots slots, KeyMatrix matrix, Entries entries) {
   const std::int64_t entry = grid_thread();
   const auto slot = static_cast<int>(entry / entries.width);
-  const std::int64_t column = entry % entries.width - k;
-  if (slot >= slots || (column < 0 && matrix.first_row > 0)) return;
+  const std::int64_t column = entry % entries.width - batch.k;
+  if (slot >= slots.count || (column < 0 && matrix.first_row > 0)) return;
   Neighbor neighbor = no_neighbor();
-  if (column >= 0 && column < matrix.row_count) {
+  if (column >= 0 && column < columns_of(batch, slots, slot, matrix)) {
     neighbor = {matrix.keys[std::int64_t{slot} * matrix.row_count + column],
                 matrix.first_row + static_cast<int>(column)};
   }
@@ -79,10 +92,13 @@ __global__ void deliver_kernel(Batch batch, Slots slots, Metric metric, Entries 
   if (slot >= slots.count) return;
   const std::int64_t rank = result % batch.results.k;
   const Entry* sorted = entries.data + slot * entries.width;
-  // With no rows at all, any finite key stands for the k-th.
-  if (!conclude(batch, slots, slot, batch.k == 0 ? 0 : sorted[batch.k - 1].key, rank == 0)) return;
-  write_result(batch.results, metric, query_in(batch, slots, slot), rank,
-               rank < batch.k ? Neighbor{sorted[rank].key, sorted[rank].row} : no_neighbor());
+  // A list may have fewer than k rows, and the index none at all. Any finite key then stands for the k-th.
+  const bool may_be_short = batch.k == 0 || batch.selection.members != nullptr;
+  if (!conclude(batch, slots, slot, may_be_short ? 0 : sorted[batch.k - 1].key, rank == 0)) return;
+  Neighbor neighbor = no_neighbor();
+  if (rank < batch.k && sorted[rank].key < HUGE_VAL)
+    neighbor = {sorted[rank].key, list_of(batch, slots, slot)[sorted[rank].row]};
+  write_result(batch.results, metric, query_in(batch, slots, slot), rank, neighbor);
 }
 
 }  // namespace
@@ -102,13 +118,13 @@ void merge_keys(Queue queue, const Batch& batch, const Slots& slots, const KeyMa
                 const Entries& entries) {
   const int k = batch.k;
   if (k > longest_block_result) {
-    launch(append_kernel, queue, blocks_for(slots.count * entries.width, threads), threads, 0, slots.count, k,
+    launch(append_kernel, queue, blocks_for(slots.count * entries.width, threads), threads, 0, batch, slots,
            matrix, entries);
     sort_entries(queue, slots, entries);
     return;
   }
   with_best_neighbors(queue, slots.count, k, [&]<class Best>(Best*) {
-    launch(merge_kernel<Best>, queue, slots.count, Best::threads, 0, k, matrix, entries);
+    launch(merge_kernel<Best>, queue, slots.count, Best::threads, 0, batch, slots, matrix, entries);
   });
 }
 

@@ -3,6 +3,9 @@
 // A warp holds the scores of 16 queries and 128 rows in the layout of a tensor-core accumulator. Lane l has
 // queries l / 4 and l / 4 + 8 (its two *sides*); for each it has a *group* of 32 rows, 8j + 2 (l % 4) + {0,
 // 1}. The common path is one maximum per group and one comparison. Only a group that passes is looked into.
+//
+// A place with no row, or whose row a mask denies, has NaN for a float score. Integer scores come with the
+// header's `members` instead.
 #pragma once
 
 #include <algorithm>
@@ -38,6 +41,17 @@ struct Scores {
       }
     }
     return static_cast<float>(max(chains[0], chains[1]));
+  }
+
+  /// Of the members that have a bit; minus infinity if none has.
+  __device__ float best_among(int side, unsigned members) const {
+    if (members == ~0U) return best(side);
+    int chains[2] = {INT32_MIN, INT32_MIN};
+#pragma unroll
+    for (int member = 0; member < group_rows; ++member) {
+      if ((members & 1U << member) != 0) chains[member % 2] = max(chains[member % 2], at(side, member));
+    }
+    return members == 0 ? -HUGE_VALF : static_cast<float>(max(chains[0], chains[1]));
   }
 
   /// A bit for each member above `limit`: the sign of a difference, shifted in. A NaN's sign is clear.
@@ -128,7 +142,8 @@ class ProductBound {
   QueryTerms terms_[2];
 };
 
-/// The members of one group that passed. They share the upper end of the best of them.
+/// The members of one group that passed. They share the upper end of the group's best score, which under a
+/// mask may be that of a row that is not among them.
 struct Hit {
   float upper;
   std::int32_t group;  ///< the name of member 0; see `position_of`
@@ -178,10 +193,17 @@ class SampleEpilogue {
       : slots_(slots), sweep_(sweep), warp_slot_(warp_slot) {}
 
   template <class Score>
-  __device__ void add(const Scores<Score>& scores, const Interval (&intervals)[2], int step) {
+  __device__ void add(const Scores<Score>& scores, const Interval (&intervals)[2], int step,
+                      const unsigned* members = nullptr) {
 #pragma unroll
     for (int side = 0; side < 2; ++side) {
-      const float lower = intervals[side].lower(scores.best(side));
+      float best = 0;
+      if constexpr (std::is_same_v<Score, int>) {
+        best = scores.best_among(side, members[quad_lane()]);
+      } else {
+        best = scores.best(side);
+      }
+      const float lower = intervals[side].lower(best);
       best_[side] = fmaxf(best_[side], sweep_.cautious ? lower : lower + intervals[side].error);
     }
     if (++steps_in_bin_ < sweep_.steps_per_bin && step + 1 < sweep_.end) return;
@@ -219,7 +241,8 @@ class CollectEpilogue {
   }
 
   template <class Score>
-  __device__ void add(const Scores<Score>& scores, const Interval (&intervals)[2], int tile) {
+  __device__ void add(const Scores<Score>& scores, const Interval (&intervals)[2], int tile,
+                      const unsigned* members = nullptr) {
     const float uppers[2] = {intervals[0].upper(scores.best(0)), intervals[1].upper(scores.best(1))};
     if ((hits_[0].members | hits_[1].members) == 0 && !(uppers[0] > thresholds_[0]) &&
         !(uppers[1] > thresholds_[1])) {
@@ -230,7 +253,8 @@ class CollectEpilogue {
     for (int side = 0; side < 2; ++side) {
       if (uppers[side] > thresholds_[side]) {
         hits_[side] = Hit::above(thresholds_[side], uppers[side], scores, intervals[side], side, tile);
-        places_[side] = hits_[side].reserve(slots_, slot_ + 8 * side);
+        if constexpr (std::is_same_v<Score, int>) hits_[side].members &= members[quad_lane()];
+        if (hits_[side].members != 0) places_[side] = hits_[side].reserve(slots_, slot_ + 8 * side);
       }
     }
   }
@@ -335,6 +359,17 @@ class NearestEpilogue {
   RunningBest<Lists> running_;
 };
 
+/// Hands a tile to an epilogue, with what it needs of the header.
+template <class Epilogue, class Score>
+__device__ void add_tile(Epilogue& epilogue, const TileHeader<Score>& header, const Scores<Score>& scores,
+                         const Interval (&intervals)[2], int step) {
+  if constexpr (std::is_same_v<Score, int>) {
+    epilogue.add(scores, intervals, step, header.members);
+  } else {
+    epilogue.add(scores, intervals, step);
+  }
+}
+
 /// Calls `function` with a null pointer to the class that does `epilogue`.
 template <class Function>
 void with_epilogue(Epilogue epilogue, Function function) {
@@ -345,12 +380,15 @@ void with_epilogue(Epilogue epilogue, Function function) {
   }
 }
 
-/// As `with_epilogue`, with a value of the type of the sums too. The planner never pairs int8 with `nearest`.
+/// As `with_epilogue`, with a value of the type of the sums too, and whether the codes are bits as a
+/// constant. The planner never pairs int8 with `nearest`.
 template <class Function>
-void with_screen(Precision precision, Epilogue epilogue, Function function) {
+void with_screen(const Codes& codes, Epilogue epilogue, Function function) {
   with_epilogue(epilogue, [&]<class Chosen>(Chosen* chosen) {
-    if (precision == Precision::float16) return function(chosen, float{});
-    if constexpr (!std::is_same_v<Chosen, NearestEpilogue>) function(chosen, int{});
+    if (codes.precision == Precision::float16) return function(chosen, float{}, std::false_type());
+    if constexpr (!std::is_same_v<Chosen, NearestEpilogue>) {
+      codes.are_bits ? function(chosen, int{}, std::true_type()) : function(chosen, int{}, std::false_type());
+    }
   });
 }
 

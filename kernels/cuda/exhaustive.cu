@@ -2,7 +2,8 @@
 //
 // Tile: a block takes 32 queries and 32 rows, and brings 64 dimensions of them into shared memory at a time.
 // Each team sums 4 queries against 8 rows, one partial sum to a lane, and then folds the sums so that each
-// lane ends with one row's.
+// lane ends with one row's. Where the block's queries have different lists of rows, it does that for each
+// run of them that share one.
 //
 // Roles and barriers: every thread both loads and sums, with a __syncthreads between the two.
 #include "kernels/cuda/stage.cuh"
@@ -28,25 +29,10 @@ struct Side {
   }
 };
 
+/// The sums of a team's queries and rows, whose offsets are in place or will be after a barrier.
 template <class Add>
-__global__ __launch_bounds__(threads, 2) void keys_kernel(Batch batch, Slots slots, StoredRows stored,
-                                                          KeyMatrix matrix) {
-  __shared__ Side queries;
-  __shared__ Side rows;
-  const auto thread = static_cast<int>(threadIdx.x);
-  const unsigned query_blocks = divide_up(slots.count, block_vectors);
-  const auto block_slot = static_cast<int>(blockIdx.x % query_blocks * block_vectors);
-  const auto block_row = static_cast<int>(blockIdx.x / query_blocks * block_vectors);
-  if (thread < block_vectors) {
-    queries.offsets[thread] =
-        query_in(batch, slots, min(block_slot + thread, slots.count - 1)) * batch.queries.row_stride;
-    rows.offsets[thread] =
-        (matrix.first_row + min(block_row + thread, matrix.row_count - 1)) * stored.vectors.row_stride;
-  }
-  const int first_query = thread / team_size % (block_vectors / team_queries) * team_queries;
-  const int first_row = thread / team_size / (block_vectors / team_queries) * team_rows;
-
-  double sums[team_queries][team_rows] = {};
+__device__ void sum_tile(const Batch& batch, const StoredRows& stored, Side& queries, Side& rows,
+                         int first_query, int first_row, double (&sums)[team_queries][team_rows]) {
   const auto dimension = static_cast<int>(stored.vectors.dimension);
   for (int first = 0; first < dimension; first += width) {
     __syncthreads();
@@ -66,18 +52,56 @@ __global__ __launch_bounds__(threads, 2) void keys_kernel(Batch batch, Slots slo
       }
     }
   }
+}
 
-  const int row = block_row + first_row + team_lane();
+template <class Add>
+__global__ __launch_bounds__(threads, 2) void keys_kernel(Batch batch, Slots slots, StoredRows stored,
+                                                          KeyMatrix matrix) {
+  __shared__ Side queries;
+  __shared__ Side rows;
+  __shared__ RowList lists[block_vectors];
+  const auto thread = static_cast<int>(threadIdx.x);
+  const unsigned query_blocks = divide_up(slots.count, block_vectors);
+  const auto block_slot = static_cast<int>(blockIdx.x % query_blocks * block_vectors);
+  const auto block_column = static_cast<int>(blockIdx.x / query_blocks * block_vectors);
+  const int block_queries = min(block_vectors, slots.count - block_slot);
+  const Selection& selection = batch.selection;
+  if (thread < block_vectors) {
+    const int query = query_in(batch, slots, block_slot + min(thread, block_queries - 1));
+    queries.offsets[thread] = query * batch.queries.row_stride;
+    lists[thread] = selection.list_of(query, max_rows);
+  }
+  __syncthreads();
+  const int first_query = thread / team_size % (block_vectors / team_queries) * team_queries;
+  const int first_row = thread / team_size / (block_vectors / team_queries) * team_rows;
   const bool is_cosine = stored.metric == Metric::cosine;
+
+#pragma unroll 1
+  for (int begin = 0, end = selection.starts == nullptr ? block_queries : 0; begin < block_queries;
+       begin = end) {
+    while (end < block_queries && lists[end] == lists[begin]) ++end;
+    const int columns = min(matrix.row_count, lists[begin].count - matrix.first_row);
+    if (block_column >= columns) continue;
+    if (thread < block_vectors) {
+      rows.offsets[thread] = lists[begin][matrix.first_row + min(block_column + thread, columns - 1)] *
+                             stored.vectors.row_stride;
+    }
+    double sums[team_queries][team_rows] = {};
+    sum_tile<Add>(batch, stored, queries, rows, first_query, first_row, sums);
+
+    const int column = block_column + first_row + team_lane();
 #pragma unroll
-  for (int query = 0; query < team_queries; ++query) {
-    const double sum = total_across<team_size>(sums[query]);
-    const int slot = block_slot + first_query + query;
-    if (slot >= slots.count || row >= matrix.row_count) continue;
-    const double key = key_of(stored.metric, sum, is_cosine ? slots.squares[slot] : 0,
-                              is_cosine ? stored.squares[matrix.first_row + row] : 0);
-    // A bad query is reported later; until then its keys must not upset a sort.
-    matrix.keys[std::int64_t{slot} * matrix.row_count + row] = isfinite(key) ? key : HUGE_VAL;
+    for (int query = 0; query < team_queries; ++query) {
+      const double sum = total_across<team_size>(sums[query]);
+      if (first_query + query < begin || first_query + query >= end || column >= columns) continue;
+      const int slot = block_slot + first_query + query;
+      const std::int32_t row = lists[begin][matrix.first_row + column];
+      const double key = key_of(stored.metric, sum, is_cosine ? slots.squares[slot] : 0,
+                                is_cosine ? stored.squares[row] : 0);
+      // A bad query is reported later; until then its keys must not upset a sort.
+      const bool counts = isfinite(key) && selection.admits(query_in(batch, slots, slot), row);
+      matrix.keys[std::int64_t{slot} * matrix.row_count + column] = counts ? key : HUGE_VAL;
+    }
   }
 }
 
@@ -85,9 +109,11 @@ __global__ __launch_bounds__(threads, 2) void keys_kernel(Batch batch, Slots slo
 
 void compute_keys(Queue queue, const Batch& batch, const Slots& slots, const StoredRows& rows,
                   const KeyMatrix& matrix) {
-  launch(is_euclidean(rows.metric) ? keys_kernel<AddSquaredDifference> : keys_kernel<AddProduct>, queue,
-         blocks_for(slots.count, block_vectors) * blocks_for(matrix.row_count, block_vectors), threads, 0,
-         batch, slots, rows, matrix);
+  with_sum_of(rows.metric, [&]<class Add>(Add) {
+    launch(keys_kernel<Add>, queue,
+           blocks_for(slots.count, block_vectors) * blocks_for(matrix.row_count, block_vectors), threads, 0,
+           batch, slots, rows, matrix);
+  });
 }
 
 }  // namespace nearcode::kernels::cuda

@@ -90,6 +90,13 @@ __device__ inline void multiply(int (&sums)[64], unsigned queries, unsigned rows
                : "l"(descriptor(queries)), "l"(descriptor(rows)), "r"(add));
 }
 
+/// Counts the bits that are set in both.
+__device__ inline void multiply_bits(int (&sums)[64], unsigned queries, unsigned rows, int add) {
+  asm volatile(NEARCODE_WGMMA("m64n128k256.s32.b1.b1.and.popc", "")
+               : NEARCODE_64("+r", sums)
+               : "l"(descriptor(queries)), "l"(descriptor(rows)), "r"(add));
+}
+
 __device__ inline void multiply_tf32(float (&sums)[64], unsigned queries, unsigned rows, int add) {
   asm volatile(NEARCODE_WGMMA("m64n128k8.f32.tf32.tf32", ", 1, 1")
                : NEARCODE_64("+f", sums)

@@ -96,6 +96,12 @@ __device__ double team_key(const StoredRows& rows, int row, Query query, Row val
   const auto dimension = static_cast<int>(rows.vectors.dimension);
   if (is_euclidean(rows.metric))
     return sum_of_readers<Runs>(AddSquaredDifference(), query, values, dimension);
+  if (rows.metric == Metric::manhattan)
+    return sum_of_readers<1>(AddAbsoluteDifference(), query, values, dimension);
+  if constexpr (std::is_same_v<Row, ByElements<std::uint8_t>>) {
+    if (rows.metric == Metric::hamming)
+      return sum_of_readers<1>(AddDifferingBits(), query, values, dimension);
+  }
   const double row_squares = rows.metric == Metric::cosine ? rows.squares[row] : 0;
   return key_of(rows.metric, sum_of_readers<Runs>(AddProduct(), query, values, dimension), query_squares,
                 row_squares);

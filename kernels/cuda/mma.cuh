@@ -24,6 +24,13 @@ struct OfCodes {
   }
 };
 
+/// Counts the bits that are set in both.
+struct OfBits {
+  __device__ static void multiply(int* sums, uint4 queries, unsigned low, unsigned high) {
+    NEARCODE_MMA("m16n8k256.row.col.s32.b1.b1.s32.and.popc", "+r");
+  }
+};
+
 struct Tf32 {
   __device__ static void multiply(float* sums, uint4 queries, unsigned low, unsigned high) {
     NEARCODE_MMA("m16n8k8.row.col.f32.tf32.tf32.f32", "+f");

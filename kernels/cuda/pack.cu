@@ -7,6 +7,7 @@
 #include <numeric>
 
 #include "kernels/cuda/encode.cuh"
+#include "kernels/cuda/selection.hpp"
 
 namespace nearcode::kernels::cuda {
 namespace {
@@ -154,6 +155,7 @@ std::size_t ranking_space_bytes(std::int64_t rows) {
 
 void rank_rows(Queue queue, const StoredRows& rows, const DeviceFrame& frame, RowRanking& ranking) {
   with_elements(rows.vectors.data, rows.vectors.type, [&]<class T>(const T*) {
+    if (rows.metric == Metric::hamming) return key_bit_rows(queue, rows.vectors, ranking);
     launch(key_kernel<T>, queue, blocks_for(rows.vectors.rows, teams), threads, 0, rows, frame, ranking);
   });
   check(sort_ranking(queue.stream, rows.vectors.rows, ranking), "to sort the rows");
@@ -172,8 +174,11 @@ int order_rows(Queue queue, const RowRanking& ranking, const ClassCounts& counts
 
 void pack_rows(Queue queue, const StoredRows& rows, const DeviceFrame& frame, const PackedRows& packed) {
   with_elements(rows.vectors.data, rows.vectors.type, [&]<class T>(const T*) {
+    if (packed.codes.are_bits) return pack_bit_rows(queue, rows.vectors, packed);
     launch(pack_kernel<T>, queue, packed.tiles, threads, 0, rows, frame, packed);
   });
+  if (packed.codes.precision == Precision::int8)
+    mask_tiles(queue, packed, 0, packed.tiles, nullptr, packed.headers);
 }
 
 }  // namespace nearcode::kernels::cuda

@@ -1,5 +1,6 @@
 // Prepares a slice of queries, a team to each. A long query gets a whole warp, so that few are in flight
 // and its second reading finds it in the cache.
+#include "kernels/cuda/bits.cuh"
 #include "kernels/cuda/encode.cuh"
 #include "kernels/difference_bound.hpp"
 
@@ -20,6 +21,10 @@ template <int Lanes, class T>
 __device__ Prepared encode_query(const T* values, bool has_query, const DeviceFrame& device_frame,
                                  const Codes& codes, int slot) {
   const Frame& frame = device_frame.frame;
+  if (codes.are_bits) {
+    const double count = encode_bits<Lanes>(values, has_query ? frame.dimension : 0, codes, slot);
+    return {{.weight = 1, .per_length = 0, .per_lost = 0, .fixed = bit_count_slack}, {count, 2}, 0, true};
+  }
   QueryMeasures measures = {};
   if (!is_euclidean(frame.metric)) {
     measures.squares = team_sum(AddProduct(), values, values, frame.dimension);
@@ -60,7 +65,7 @@ __global__ __launch_bounds__(threads) void prepare_kernel(Batch batch, Slots slo
   if (has_query) {
     batch.statuses[query] = prepared.is_acceptable ? Status::open : Status::bad;
     if (prepared.is_acceptable) {
-      threshold = batch.open == nullptr ? -HUGE_VALF : score_floor(prepared.scale, batch.bars[query]);
+      threshold = score_floor(prepared.scale, batch.open == nullptr ? batch.limit : batch.bars[query]);
     } else {
       batch.signals->any_bad = 1;
     }

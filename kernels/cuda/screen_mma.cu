@@ -32,7 +32,7 @@ __device__ void copy_async(std::byte (&shared)[Bytes], const std::byte* global) 
 
 #endif
 
-template <class Epilogue, class Score>
+template <class Epilogue, class Score, class Instruction>
 __global__ __launch_bounds__(threads, 2) void mma_kernel(const __grid_constant__ Slots slots, PackedRows rows,
                                                          const __grid_constant__ Sweep sweep) {
 #if __CUDA_ARCH__ >= 800
@@ -65,13 +65,14 @@ __global__ __launch_bounds__(threads, 2) void mma_kernel(const __grid_constant__
       __syncthreads();
       fetch(ring[(stage + stages - 1) % stages]);
       if (has_queries)
-        mma::multiply_slab<mma::OfCodes>(scores, ring[stage].queries, ring[stage].rows,
-                                         rows.codes.steps() - slab * (slab_bytes / step_bytes));
+        mma::multiply_slab<Instruction>(scores, ring[stage].queries, ring[stage].rows,
+                                        rows.codes.steps() - slab * (slab_bytes / step_bytes));
     }
     if (!has_queries) continue;
     Interval intervals[2];
-    bound.apply(static_cast<const TileHeader<Score>*>(rows.headers)[step], scores, intervals);
-    epilogue.add(scores, intervals, step);
+    const TileHeader<Score>& header = static_cast<const TileHeader<Score>*>(rows.headers)[step];
+    bound.apply(header, scores, intervals);
+    add_tile(epilogue, header, scores, intervals, step);
   }
   epilogue.finish();
 #else
@@ -84,10 +85,11 @@ __global__ __launch_bounds__(threads, 2) void mma_kernel(const __grid_constant__
 void screen_mma(Queue queue, const Slots& slots, const PackedRows& rows, Sweep sweep) {
   const int query_blocks = slots.padded / mma_block_queries;
   sweep.split_into(choose_splits(sweep, query_blocks, 2 * queue.processors));
-  with_screen(rows.codes.precision, sweep.epilogue, [&]<class Epilogue, class Score>(Epilogue*, Score) {
-    launch(mma_kernel<Epilogue, Score>, queue, dim3(query_blocks, sweep.splits), threads,
-           stages * sizeof(Stage), slots, rows, sweep);
-  });
+  with_screen(
+      rows.codes, sweep.epilogue, [&]<class Epilogue, class Score, class Bits>(Epilogue*, Score, Bits) {
+        launch(mma_kernel<Epilogue, Score, std::conditional_t<Bits::value, mma::OfBits, mma::OfCodes>>, queue,
+               dim3(query_blocks, sweep.splits), threads, stages * sizeof(Stage), slots, rows, sweep);
+      });
 }
 
 }  // namespace nearcode::kernels::cuda

@@ -4,11 +4,11 @@
 namespace nearcode::kernels::cuda {
 namespace {
 
-template <class Epilogue, class Score, int Steps>
+template <class Epilogue, class Score, int Steps, bool OfBits>
 __global__ __launch_bounds__(wgmma::threads, 1) void wgmma_kernel(const __grid_constant__ wgmma::Work work,
                                                                   const __grid_constant__ Slots slots) {
 #ifdef __CUDA_ARCH_FEAT_SM90_ALL
-  wgmma::run<Score, Steps>(work, [&](auto& consumer, int query_block, int begin, int end) {
+  wgmma::run<Score, Steps, OfBits>(work, [&](auto& consumer, int query_block, int begin, int end) {
     const ProductBound bound(slots, consumer.warp_slot(query_block));
     Epilogue epilogue(slots, work.sweep, consumer.warp_slot(query_block));
     consumer.run_item(begin, end, bound, epilogue);
@@ -40,14 +40,16 @@ void screen_wgmma(Queue queue, const Slots& slots, const PackedRows& rows, Sweep
   sweep.split_into(shares_queries ? std::min(sweep.runs(), most_for_nearest)
                                   : choose_splits(sweep, tiling.query_blocks, queue.processors));
   const wgmma::Work work{slots.codes, rows, sweep, tiling, shares_queries};
-  with_screen(rows.codes.precision, sweep.epilogue, [&]<class Epilogue, class Score>(Epilogue*, Score) {
-    const auto start = [&]<int Steps>(std::integral_constant<int, Steps>) {
-      launch_chained(wgmma_kernel<Epilogue, Score, Steps>, queue, work.blocks(queue), wgmma::threads,
-                     sizeof(wgmma::Shared<Score>), work, slots);
-    };
-    if (tiling.stages_per_tile > 1) return start(std::integral_constant<int, wgmma::long_tiles>());
-    wgmma::with_short_steps(tiling, start);
-  });
+  with_screen(rows.codes, sweep.epilogue,
+              [&]<class Epilogue, class Score, class Bits>(Epilogue*, Score, Bits) {
+                const auto start = [&]<int Steps>(std::integral_constant<int, Steps>) {
+                  launch_chained(wgmma_kernel<Epilogue, Score, Steps, Bits::value>, queue, work.blocks(queue),
+                                 wgmma::threads, sizeof(wgmma::Shared<Score>), work, slots);
+                };
+                if (tiling.stages_per_tile > 1)
+                  return start(std::integral_constant<int, wgmma::long_tiles>());
+                wgmma::with_short_steps(tiling, start);
+              });
 }
 
 }  // namespace nearcode::kernels::cuda

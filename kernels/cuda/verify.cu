@@ -2,6 +2,7 @@
 #include "kernels/cuda/best.cuh"
 #include "kernels/cuda/keys.cuh"
 #include "kernels/cuda/select.cuh"
+#include "kernels/cuda/selection.hpp"
 
 namespace nearcode::kernels::cuda {
 namespace {
@@ -32,7 +33,6 @@ class List {
     return {__int_as_float(bits.x), bits.y};
   }
 
-  /// -1 for a place that pads a tile.
   __device__ int row_of(std::int32_t name) const {
     const int position = position_of(name);
     return arguments_.order == nullptr ? position : arguments_.order[position];
@@ -148,23 +148,19 @@ __global__ __launch_bounds__(Best::threads, 1024 / Best::threads) void best_kern
   const int k = arguments.batch.k;
   const List list(arguments, slot);
   const auto verify = [&](Neighbor* neighbors, int count) {
-    // Places that pad a tile get distinct rows, and sort last.
-    for (int i = thread; i < count; i += Best::threads) {
-      const std::int32_t name = neighbors[i].row;
-      const int row = list.row_of(name);
-      neighbors[i] = {HUGE_VAL, row < 0 ? name | follower : row};
-    }
+    for (int i = thread; i < count; i += Best::threads) neighbors[i].row = list.row_of(neighbors[i].row);
     __syncthreads();
     list.with_keys<true>([&](auto key_of_row) {
       for (int i = thread / team_size; __any_sync(whole_warp, i < count) != 0; i += teams) {
-        if (i + teams < count) list.prefetch_row(max(0, neighbors[i + teams].row), 512);
+        if (i + teams < count) list.prefetch_row(neighbors[i + teams].row, 512);
         const int row = i < count ? neighbors[i].row : -1;
         const double key = key_of_row(row);
         if (row >= 0 && team_lane() == 0) neighbors[i].key = key;
       }
     });
   };
-  // A group's upper end is that of one of its rows, so each group counts once.
+  // A group's upper end is that of one row, so each group counts once. If a mask denies that row the pivot
+  // may be too high, and the second round has more to do.
   const auto leader = [&](int place) {
     const Candidate candidate = list[place];
     return candidate.position < 0 ? nanf("") : candidate.upper;
@@ -226,7 +222,41 @@ __global__ __launch_bounds__(team_kernel_threads) void all_kernel(const __grid_c
   if (team_lane() == 0) entries.data[entry] = {found.key, found.row, slot};
 }
 
+/// A row of blocks to a query, whose teams take its candidates in turn.
+__global__ __launch_bounds__(team_kernel_threads) void range_kernel(
+    const __grid_constant__ Arguments arguments, Finds finds) {
+  constexpr int teams = team_kernel_threads / team_size;
+  follow_previous_kernel();
+  const Batch& batch = arguments.batch;
+  const auto slot = static_cast<int>(blockIdx.x);
+  const List list(arguments, slot);
+  const bool has_overflowed = arguments.slots.counts[slot] > list.count;
+  if (blockIdx.y == 0 && threadIdx.x == 0 && batch.statuses[list.query] != Status::bad) {
+    batch.statuses[list.query] = has_overflowed ? Status::open : Status::settled;
+    batch.bars[list.query] = batch.limit;
+    if (has_overflowed) batch.signals->any_open = 1;
+  }
+  if (has_overflowed) return;
+  list.with_keys<true>([&](auto key_of_row) {
+    for (auto place = static_cast<int>(blockIdx.y * teams + threadIdx.x / team_size);
+         __any_sync(whole_warp, place < list.count) != 0; place += static_cast<int>(gridDim.y) * teams) {
+      int row = place < list.count ? list.row_of(list[place].position) : -1;
+      if (row >= 0 && !batch.selection.admits(list.query, row)) row = -1;
+      const double key = key_of_row(row);
+      if (row >= 0 && key <= batch.limit && team_lane() == 0)
+        finds.entries[atomicAdd(finds.count, 1)] = {key, row, list.query};
+    }
+  });
+}
+
 }  // namespace
+
+void verify_range(Queue queue, const Batch& batch, const Slots& slots, const StoredRows& rows,
+                  const std::int32_t* order, const Finds& finds) {
+  const int blocks_each = min(divide_up(16 * queue.processors, slots.count), divide_up(slots.capacity, 64));
+  launch_chained(range_kernel, queue, dim3(slots.count, blocks_each), team_kernel_threads, 0,
+                 Arguments{batch, slots, rows, order}, finds);
+}
 
 void verify_nearest(Queue queue, const Batch& batch, const Slots& slots, const StoredRows& rows,
                     const std::int32_t* order) {

@@ -193,7 +193,7 @@ __device__ void produce(const Work& work, Shared<Score>& shared) {
 /// One warpgroup's side of the rings. `Steps` is the number of tensor-core steps in a short tile, or
 /// `long_tiles`. A tile's time is set by the chain of instructions from one multiplication to the next, so
 /// whatever can be is known at compile time, or done while the tensor cores work.
-template <class Score, int Steps>
+template <class Score, int Steps, bool OfBits>
 class Consumer {
  public:
   __device__ Consumer(const Tiling& tiling, Shared<Score>& shared, int number)
@@ -243,7 +243,7 @@ class Consumer {
       if (step + 1 < end) hopper::wait(shared_.rows.full[row_.stage], row_.lap);
       hopper::finish_multiplying(scores.values);
       bound.add_biases(shared_.headers[stage], intervals, scores);
-      epilogue.add(scores, intervals, step);
+      add_tile(epilogue, shared_.headers[stage], scores, intervals, step);
       __syncwarp();
       release(shared_.rows.empty[stage]);
     }
@@ -289,7 +289,7 @@ class Consumer {
       if (queries_leave) query_ = query;
       Interval intervals[2];
       bound.apply(shared_.headers[row_.stage], scores, intervals);
-      epilogue.add(scores, intervals, step);
+      add_tile(epilogue, shared_.headers[row_.stage], scores, intervals, step);
       __syncwarp();
       release_rows();
     }
@@ -308,8 +308,13 @@ class Consumer {
     for (int step = 0; step < Count; ++step) {
       const unsigned slab = step / steps_per_slab;
       const unsigned offset = step % steps_per_slab * step_bytes / 16;
-      hopper::multiply(scores.values, queries + slab * tiling_.consumers * panel_size + offset,
-                       rows + slab * panels_per_tile * panel_size + offset, step == 0 ? add : 1);
+      const unsigned left = queries + slab * tiling_.consumers * panel_size + offset;
+      const unsigned right = rows + slab * panels_per_tile * panel_size + offset;
+      if constexpr (OfBits) {
+        hopper::multiply_bits(scores.values, left, right, step == 0 ? add : 1);
+      } else {
+        hopper::multiply(scores.values, left, right, step == 0 ? add : 1);
+      }
     }
     hopper::commit_multiplying();
   }
@@ -347,7 +352,7 @@ __device__ void start_barriers(Barriers<Stages>& barriers, int consumer_warps) {
 
 /// The body of a kernel: each consumer calls `function(consumer, query block, first step, end)` for each
 /// item.
-template <class Score, int Steps, class Function>
+template <class Score, int Steps, bool OfBits = false, class Function>
 __device__ void run(const Work& work, Function function) {
   extern __shared__ __align__(1024) std::byte shared_bytes[];
   const auto address = uniform(static_cast<unsigned>(__cvta_generic_to_shared(shared_bytes)));
@@ -373,7 +378,7 @@ __device__ void run(const Work& work, Function function) {
   } else {
     hopper::raise_registers<112>();
     if (warpgroup >= work.tiling.consumers) return;
-    Consumer<Score, Steps> consumer(work.tiling, shared, warpgroup);
+    Consumer<Score, Steps, OfBits> consumer(work.tiling, shared, warpgroup);
     for_each_item(work,
                   [&](int query_block, int begin, int end) { function(consumer, query_block, begin, end); });
   }

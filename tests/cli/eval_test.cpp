@@ -101,7 +101,7 @@ TEST_F(Eval, HammingOnPackedBytesAndOnColumns) {
       .add("neighbors", 2, Ids{1, 0})
       .add("distances", 2, std::vector<float>{0.25, 0.75})
       .set("distance", "hamming");
-  EXPECT_TRUE(mentions(output_of("nearcode eval packed.hdf5"), {"3 x 8", "hamming", "nearcode  1.0000"}));
+  EXPECT_TRUE(mentions(output_of("nearcode eval packed.hdf5"), {"3 x 1", "hamming", "nearcode  1.0000"}));
   EXPECT_TRUE(mentions(output_of("nearcode eval columns.hdf5"), {"2 x 4", "hamming", "nearcode  1.0000"}));
 }
 

@@ -49,7 +49,7 @@ double share_of_bound(Metric metric, const Values& row, const Values& query, Val
   const Scan scan{dimension, packed.data(), 1, tile.data(), 1, 1, 1};
   kernels::Candidate candidate = {};
   Shortlist list{&candidate, 1, kernels::score_floor(scale, key)};
-  screen.list(scan, {.lists = &list, .first_row = 0, .rows = 1, .follows_best = false});
+  screen.list(scan, {.lists = &list, .rows = 1, .follows_best = false});
   EXPECT_EQ(list.size, 1) << "the screen dropped a row at its own score";
   std::vector<float> lowers(kernels.tile_rows, -HUGE_VALF);
   screen.sample(scan, lowers.data(), 0);

@@ -26,7 +26,9 @@ TEST(Names, GoBothWays) {
   expect_names(parse_metric, {{Metric::sqeuclidean, "sqeuclidean"},
                               {Metric::euclidean, "euclidean"},
                               {Metric::cosine, "cosine"},
-                              {Metric::inner_product, "inner_product"}});
+                              {Metric::inner_product, "inner_product"},
+                              {Metric::manhattan, "manhattan"},
+                              {Metric::hamming, "hamming"}});
   expect_names(parse_route, {{Route::automatic, "auto"},
                              {Route::wgmma, "wgmma"},
                              {Route::mma, "mma"},

@@ -8,7 +8,10 @@ namespace nearcode::tests {
 namespace {
 
 bool has_metric(const Forcing& forcing, Metric metric) {
-  return forcing.precision != Precision::float32 || metric != Metric::inner_product;
+  if (forcing.precision == Precision::float32) return metric != Metric::inner_product;
+  if (forcing.precision == Precision::float64) return true;
+  if (metric == Metric::hamming) return forcing.precision == Precision::int8 && forcing.device.is_cuda();
+  return metric != Metric::manhattan;
 }
 
 std::string describe(const Vectors& vectors) {

@@ -143,7 +143,7 @@ std::vector<CLI::Option*> add_settings(CLI::App& command, SearchSettings& settin
       add_value(command, "-k", "N", settings.k, whole_number<std::int64_t>(1, max_rows),
                 "How many rows to find for each query (default 10)"),
       add_value(command, "--metric", "METRIC", settings.index.metric, parse_metric,
-                "sqeuclidean (default), euclidean, cosine or inner_product")};
+                "sqeuclidean (default), euclidean, cosine, inner_product, manhattan or hamming")};
   for (CLI::Option* option : add_context_options(command, settings.context)) options.push_back(option);
   options.push_back(add_value(command, "--route", "ROUTE", settings.index.route, parse_route,
                               "Force the kernels: wgmma, mma, cublas, direct or highway"));
@@ -340,10 +340,10 @@ void add_eval(CLI::App& app, EvalArguments& arguments) {
   add_list("FILES", arguments.files, parse_path, "The set")->type_name("FILE")->required();
   add_settings(command, arguments.settings);
   const CLI::Option* k = command.get_option("-k");
-  const CLI::Option* metric =
-      command.get_option("--metric")
-          ->description(
-              "euclidean, sqeuclidean, cosine or inner_product (default: the file's, or else euclidean)");
+  const CLI::Option* metric = command.get_option("--metric")
+                                  ->description(
+                                      "euclidean, sqeuclidean, cosine, inner_product, manhattan or hamming "
+                                      "(default: the file's, or else euclidean)");
   add_value(command, "--memory", "SIZE", arguments.settings.context.memory_budget, parse_bytes,
             "The most GPU memory, or CPU scratch memory, such as 256M");
   add_value(command, "--type", "TYPE", arguments.base.bin_type, parse_element_type,

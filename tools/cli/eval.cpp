@@ -42,20 +42,6 @@ bool has_packed_bits(const Vectors& vectors) {
   return false;
 }
 
-LoadedVectors unpack_bits(const Vectors& packed) {
-  if (packed.type != ElementType::uint8) {
-    throw InvalidInput(fmt::format("packed bits are of type {}; expected uint8", to_string(packed.type)));
-  }
-  const std::int64_t dimension = 8 * packed.dimension;
-  const auto bits = std::make_shared<std::vector<std::uint8_t>>(packed.rows * dimension);
-  for (std::int64_t row = 0; row < packed.rows; ++row) {
-    const std::uint8_t* bytes = bytes_of(packed, row);
-    for (std::int64_t bit = 0; bit < dimension; ++bit)
-      (*bits)[row * dimension + bit] = bytes[bit / 8] >> bit % 8 & 1;
-  }
-  return {{bits->data(), ElementType::uint8, packed.rows, dimension}, bits};
-}
-
 datasets::StatedMetric choose_metric(const EvalArguments& arguments, const datasets::BenchmarkParts& parts) {
   if (arguments.has_metric) return {arguments.settings.index.metric};
   for (const std::filesystem::path& path : {parts.truth, parts.base}) {
@@ -77,8 +63,11 @@ Problem load_problem(const EvalArguments& arguments, const datasets::BenchmarkPa
                                                 queries.dimension, base.dimension));
   }
   if (problem.metric.is_hamming && (has_packed_bits(base) || has_packed_bits(queries))) {
-    problem.base = unpack_bits(base);
-    problem.queries = unpack_bits(queries);
+    problem.metric.metric = Metric::hamming;
+  }
+  for (const ElementType type : {base.type, queries.type}) {
+    if (problem.metric.metric == Metric::hamming && type != ElementType::uint8)
+      throw InvalidInput(fmt::format("packed bits are of type {}; expected uint8", to_string(type)));
   }
   return problem;
 }

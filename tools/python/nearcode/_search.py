@@ -12,7 +12,7 @@ from nearcode._frameworks import Framework, common_stream, framework_of
 
 # An array of NumPy, PyTorch, CuPy or JAX, a list, or an Arrow column. They share no static type.
 Array: TypeAlias = Any
-Metric: TypeAlias = Literal["sqeuclidean", "euclidean", "cosine", "inner_product"]
+Metric: TypeAlias = Literal["sqeuclidean", "euclidean", "cosine", "inner_product", "manhattan", "hamming"]
 DistanceType: TypeAlias = Literal["float32", "float64"]
 
 
@@ -21,7 +21,8 @@ class Index:
 
     Args:
         rows: a matrix with a vector in each row.
-        metric: `inner_product` counts larger as nearer; the others are distances.
+        metric: `inner_product` counts larger as nearer; the others are distances. `hamming` counts the
+            bits that differ between uint8 rows such as `numpy.packbits` makes.
         device: `auto`, `cpu`, `cuda` or `cuda:N`.
         memory: a budget for this index alone, in bytes or as a size such as "256M".
         threads: the most threads that a call computes on; 0 is every core.
