@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <cmath>
 #include <vector>
 
 #include "engine/copy.hpp"
@@ -32,7 +33,7 @@ void check_models(const VectorSets& x, const VectorSets& y, double cutoff) {
         fmt::format("a model has {} samples and {} features; expected at most {} of one or the other",
                     x.first.rows, x.first.dimension, max_model_rank));
   }
-  if (!(cutoff >= 0 && cutoff < 1))
+  if (std::isnan(cutoff) || cutoff < 0 || cutoff >= 1)
     throw InvalidInput(fmt::format("the cutoff is {}; expected at least 0 and less than 1", cutoff));
 }
 

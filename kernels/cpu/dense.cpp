@@ -55,7 +55,8 @@ class Core {
 
   void did(int operations) {
     constexpr std::int64_t between_polls = 10'000'000;
-    if ((operations_ += operations) < between_polls) return;
+    operations_ += operations;
+    if (operations_ < between_polls) return;
     operations_ = 0;
     context_.throw_if_cancelled();
   }

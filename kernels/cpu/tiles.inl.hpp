@@ -154,7 +154,7 @@ class TileWork {
           to[i] = static_cast<Out>(sums[row * width + i]) + (adds ? to[i] : 0);
       }
     }
-    if (!is_last_slab() || !(needs_squares_ || term_ == Term::squared_difference)) return;
+    if (!is_last_slab() || (!needs_squares_ && term_ != Term::squared_difference)) return;
     for (std::int64_t row = 0; row < height; ++row)
       finish_row(first_row + row, first_column, columns, out + row * pitch);
   }
