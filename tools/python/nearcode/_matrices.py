@@ -1,7 +1,6 @@
 """Whole matrices of distances or products, and batches of linear fits."""
 
 import warnings
-from typing import Literal
 
 from numpy.exceptions import RankWarning
 
@@ -14,7 +13,7 @@ from nearcode._search import Array, DistanceType, Metric, _integer
 def pairwise(
     a: Array,
     b: Array | None = None,
-    metric: Metric | Literal["manhattan", "hamming"] = "sqeuclidean",
+    metric: Metric = "sqeuclidean",
     device: str = "auto",
     *,
     distance_type: DistanceType | None = None,
