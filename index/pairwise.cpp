@@ -8,6 +8,7 @@
 #include "engine/copy.hpp"
 #include "engine/dense/backend.hpp"
 #include "engine/lanes.hpp"
+#include "engine/pipeline.hpp"
 #include "engine/resources.hpp"
 #include "index/checks.hpp"
 #include "index/set_checks.hpp"
@@ -37,10 +38,8 @@ void check_pairing(const Pairing& pairing) {
     throw InvalidInput(fmt::format("the type of the result is {}; expected float32 or float64",
                                    to_string(pairing.result_type)));
   }
-  if (pairing.metric == Metric::hamming && (a.type != ElementType::uint8 || b.type != ElementType::uint8)) {
-    throw InvalidInput(fmt::format("a is {} and b is {}; hamming expects bits packed in uint8",
-                                   to_string(a.type), to_string(b.type)));
-  }
+  engine::check_type(pairing.metric, "rows of a", a.type);
+  engine::check_type(pairing.metric, "rows of b", b.type);
 }
 
 /// Whether the result meets the addresses from a side's lowest value to its highest.
