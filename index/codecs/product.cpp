@@ -122,9 +122,15 @@ void encode_product(const Site& site, const CodecParts& parts, const Vectors& ro
     const auto converted = matrix(site, scratch.data(), input.rows, dimension);
     if (rotates) {
       const auto rotated = matrix(site, scratch.data() + input.rows * dimension, input.rows, dimension);
-      engine::run(site, jobs::Convert{input, converted.data, batch.bad});
-      engine::run(site, jobs::Multiply{reading(converted),
-                                       matrix(site, rotation.data(), dimension, dimension), rotated});
+      // Rows that need no converting need no check either: a bad value spoils the rotated row, which gets -1.
+      MatrixView<const float> left = reading(converted);
+      if (input.type == ElementType::float32 && input.column_stride == 1) {
+        left.data = static_cast<const float*>(input.data);
+        left.row_stride = input.row_stride;
+      } else {
+        engine::run(site, jobs::Convert{input, converted.data, batch.bad});
+      }
+      engine::run(site, jobs::Multiply{left, matrix(site, rotation.data(), dimension, dimension), rotated});
       input = rotated;
     }
     const jobs::Indices indices = all_indices.first(input.rows);

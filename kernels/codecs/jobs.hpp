@@ -111,11 +111,6 @@ struct Rebalance {
   [[nodiscard]] std::int64_t items() const { return indices.columns; }
   [[nodiscard]] std::int64_t work_each() const { return std::int64_t{split.dimension()} * codewords; }
 
-  struct Choice {
-    float loss;
-    int index;
-  };
-
   /// One row's run of columns.
   struct Run {
     const float* values;
@@ -125,36 +120,51 @@ struct Rebalance {
     float gain;    ///< sqrt(weight - 1) / |row|
     float others;  ///< gain * error · row, over the other runs
 
-    /// Adds this run's part to `along`, and returns the loss, less the other runs' squared errors.
-    NEARCODE_SHARED float loss(int index, float& along) const {
-      float squares = 0;
-      for (int i = 0; i < width; ++i) {
-        const float error = values[i] - columns[std::int64_t{i} * codewords + index];
-        squares = std::fma(error, error, squares);
-        along = std::fma(error, values[i] * gain, along);
+    /// For `Count` codewords from `first`, a multiple of that: adds this run's squared errors to `squares`
+    /// and its part of gain * error · row to `along`.
+    template <int Count>
+    NEARCODE_SHARED void add_errors(int first, float (&squares)[Count], float (&along)[Count]) const {
+      for (std::int64_t i = 0; i < width; ++i) {
+        const float* column = columns + i * codewords + first;
+#ifdef __CUDA_ARCH__
+        column = static_cast<const float*>(__builtin_assume_aligned(column, 4 * Count));
+#endif
+        for (int j = 0; j < Count; ++j) {
+          const float error = values[i] - column[j];
+          squares[j] = std::fma(error, error, squares[j]);
+          along[j] = std::fma(error, values[i] * gain, along[j]);
+        }
       }
-      return std::fma(along, along, squares);
     }
 
     [[nodiscard]] NEARCODE_SHARED float along(int index) const {
-      float sum = 0;
-      loss(index, sum);
-      return sum;
+      float squares[1] = {};
+      float sum[1] = {};
+      add_errors(index, squares, sum);
+      return sum[0];
     }
 
-    /// The first codeword of least loss among `first`, `first + step` and so on.
-    [[nodiscard]] NEARCODE_SHARED Choice best_among(int first, int step) const {
-      Choice best = {HUGE_VALF, 0};
-      for (int index = first; index < codewords; index += step) {
-        float sum = others;
-        const float own = loss(index, sum);
-        if (own < best.loss) best = {own, index};
+    /// The first codeword of least loss.
+    template <int Count>
+    [[nodiscard]] NEARCODE_SHARED int best() const {
+      float least = HUGE_VALF;
+      int where = 0;
+      for (int first = 0; first < codewords; first += Count) {
+        float squares[Count] = {};
+        float sums[Count];
+        for (float& sum : sums) sum = others;
+        add_errors(first, squares, sums);
+        for (int j = 0; j < Count; ++j) {
+          const float loss = std::fma(sums[j], sums[j], squares[j]);
+          where = loss < least ? first + j : where;
+          least = std::fmin(loss, least);
+        }
       }
-      return best;
+      return where;
     }
   };
 
-  /// `choose(run)` returns the index of least loss, the lowest among equals.
+  /// `choose(run)` returns what `Run::best` does.
 #ifdef __CUDACC__
 #pragma nv_exec_check_disable
 #endif

@@ -88,7 +88,7 @@ void run_items(const ExtendBeams& shared, std::int64_t first, std::int64_t end) 
   }
 }
 
-/// The index of least `Run::loss`, from `count` vectors of codewords at a time. Floats hold indices exactly.
+/// `Run::best`, from `count` vectors of codewords at a time. Floats hold indices exactly.
 template <int count>
 HWY_INLINE int least_loss(const Rebalance::Run& run) {
   Floats least = hn::Set(f32, HUGE_VALF);
@@ -124,7 +124,7 @@ HWY_INLINE int least_loss(const Rebalance::Run& run) {
 
 int choose_codeword(const Rebalance::Run& run) {
   if (run.codewords >= 4 * float_lanes) return least_loss<4>(run);
-  return run.codewords >= float_lanes ? least_loss<1>(run) : run.best_among(0, 1).index;
+  return run.codewords >= float_lanes ? least_loss<1>(run) : run.best<1>();
 }
 
 HWY_FLATTEN void run_items(const Rebalance& job, std::int64_t first, std::int64_t end) {

@@ -1,4 +1,4 @@
-// The codecs' jobs. In all but the product, a warp does an item by itself, with no barrier.
+// The codecs' jobs. In most, a warp does an item by itself, with no barrier.
 //
 // In the product a block makes a tile of 128 x 128, and a thread 8 x 8 of that. Slices of 16 terms go through
 // shared memory between two barriers, while the next slice is on its way to registers.
@@ -17,28 +17,23 @@ __device__ void do_item(const Step& step, std::int64_t item) {
   step(item, Lanes<warp_size>{warp_lane()});
 }
 
-/// Here an item is a part of one codeword's sum. The warp looks through the indices for its rows.
-__device__ void do_item(const SumByIndex& job, std::int64_t item) {
-  constexpr int columns_each = SumByIndex::item_columns / warp_size;
-  constexpr int together = 4;  // rows whose loads overlap
-  const std::int64_t codeword = item / job.parts();
-  const auto book = static_cast<int>(codeword / job.codewords);
-  const std::int64_t index = codeword % job.codewords;
-  const std::int64_t column = item % job.parts() * SumByIndex::item_columns + warp_lane();
+/// A part of one codeword's sum, with a few columns in each lane.
+struct PartialSum {
+  static constexpr int columns_each = SumByIndex::item_columns / warp_size;
+  std::int64_t column;
   float sums[columns_each] = {};
   int count = 0;
-  for (std::int64_t first = 0; first < job.rows.rows; first += warp_size) {
-    const std::int64_t row = first + warp_lane();
-    unsigned members =
-        __ballot_sync(whole_warp, row < job.rows.rows && index_at(job.indices, book, row) == index);
+
+  /// Adds the rows from `first` whose bits are set in `members`, a few at a time so that their loads overlap.
+  __device__ void add(const MatrixView<const float>& rows, std::int64_t first, unsigned members) {
     count += __popc(members);
     while (members != 0) {
-      float values[together][columns_each];
+      float values[4][columns_each];
       for (auto& member : values) {
-        const std::int64_t start = (first + __ffs(members) - 1) * job.rows.columns;
+        const std::int64_t start = (first + __ffs(members) - 1) * rows.columns;
         for (int i = 0; i < columns_each; ++i) {
           const std::int64_t own = column + i * warp_size;
-          member[i] = members != 0 && own < job.rows.columns ? job.rows.data[start + own] : 0;
+          member[i] = members != 0 && own < rows.columns ? rows.data[start + own] : 0;
         }
         members &= members - 1;
       }
@@ -47,11 +42,31 @@ __device__ void do_item(const SumByIndex& job, std::int64_t item) {
       }
     }
   }
-  for (int i = 0; i < columns_each; ++i) {
-    const std::int64_t own = column + i * warp_size;
-    if (own < job.rows.columns) job.sums[codeword * job.rows.columns + own] = sums[i];
+};
+
+/// Here an item is a PartialSum. The warp looks through the indices for its rows.
+__device__ void do_item(const SumByIndex& job, std::int64_t item) {
+  constexpr int windows = 8;  // of indices, whose loads overlap
+  const std::int64_t codeword = item / job.parts();
+  const auto book = static_cast<int>(codeword / job.codewords);
+  const std::int64_t index = codeword % job.codewords;
+  PartialSum part{item % job.parts() * SumByIndex::item_columns + warp_lane()};
+  for (std::int64_t first = 0; first < job.rows.rows; first += windows * warp_size) {
+    std::int64_t found[windows];
+#pragma unroll
+    for (int i = 0; i < windows; ++i) {
+      const std::int64_t row = first + i * warp_size + warp_lane();
+      found[i] = row < job.rows.rows ? index_at(job.indices, book, row) : -1;
+    }
+#pragma unroll
+    for (int i = 0; i < windows; ++i)
+      part.add(job.rows, first + i * warp_size, __ballot_sync(whole_warp, found[i] == index));
   }
-  if (column == 0) job.counts[codeword] = count;
+  for (int i = 0; i < PartialSum::columns_each; ++i) {
+    const std::int64_t own = part.column + i * warp_size;
+    if (own < job.rows.columns) job.sums[codeword * job.rows.columns + own] = part.sums[i];
+  }
+  if (part.column == 0) job.counts[codeword] = part.count;
 }
 
 /// The best candidates so far, one in each lane, by rising error.
@@ -101,15 +116,11 @@ __device__ void do_item(const ExtendBeams& job, std::int64_t row) {
   if (warp_lane() < job.kept) job.adopt(row, warp_lane(), leaders.candidate, leaders.error - least);
 }
 
-/// Every lane follows the descent, and writes the same indices.
-__device__ void do_item(const Rebalance& job, std::int64_t row) {
-  job.descend(row, [](const Rebalance::Run& run) {
-    const Rebalance::Choice own = run.best_among(warp_lane(), warp_size);
-    const float least = fold<warp_size>(own.loss, Smaller());
-    const int chosen = fold<warp_size>(own.loss == least ? own.index : INT_MAX, Smaller());
-    __syncwarp();
-    return chosen;
-  });
+/// A thread takes a row, and a warp reads the same codewords at once.
+template <int Count>
+__global__ __launch_bounds__(threads / 2) void rebalance_kernel(const Rebalance job) {
+  if (grid_thread() >= job.indices.columns) return;
+  job.descend(grid_thread(), [](const Rebalance::Run& run) { return run.best<Count>(); });
 }
 
 template <class Step>
@@ -176,6 +187,16 @@ __global__ __launch_bounds__(threads, 2) void multiply_kernel(const Multiply job
   }
 
   float* out = &at(job.out, std::int64_t{blockIdx.x} * tile, blockIdx.y * tile);
+  if (rows >= tile && columns >= tile && job.out.column_stride == 1 && job.out.row_stride % 4 == 0 &&
+      reinterpret_cast<std::uintptr_t>(out) % sizeof(float4) == 0) {
+#pragma unroll
+    for (int i = 0; i < 64; i += 4) {
+      const float* run = &sums[i / 8][i % 8];
+      *reinterpret_cast<float4*>(out + place_in_tile(thread / 16, i / 8) * job.out.row_stride +
+                                 place_in_tile(thread % 16, i % 8)) = {run[0], run[1], run[2], run[3]};
+    }
+    return;
+  }
 #pragma unroll
   for (int i = 0; i < 64; ++i) {
     const int row = place_in_tile(thread / 16, i / 8);
@@ -196,6 +217,13 @@ void launch_job(Queue queue, const Step& step) {
 }
 
 void launch_job(Queue queue, const SumByIndex& job) { launch_items(queue, job, job.items() * job.codewords); }
+
+void launch_job(Queue queue, const Rebalance& job) {
+  const auto kernel = job.codewords >= 32   ? rebalance_kernel<32>
+                      : job.codewords == 16 ? rebalance_kernel<16>
+                                            : rebalance_kernel<2>;
+  launch(kernel, queue, blocks_for(job.items(), threads / 2), threads / 2, 0, job);
+}
 
 void launch_job(Queue queue, const Multiply& job) {
   const dim3 blocks(blocks_for(job.left.rows, tile), blocks_for(job.right.columns, tile));

@@ -65,7 +65,7 @@ class CodecErrors : public CodecTest {};
 TEST_P(CodecErrors, NameTheFirstBadRow) {
   const Context tight({.device = device(), .memory_budget = 256 << 10});
   for (const double value : {double{NAN}, -HUGE_VAL, 1e39}) {
-    Table rows = normal(12'000, 5, 1, ElementType::float64);
+    Table rows = normal(12'000, 5, 1, value == 1e39 ? ElementType::float64 : ElementType::float32);
     rows.set(11'001, 4, value);
     rows.set(11'500, 0, value);
     for (const char* spec : {"pq2x3", "pq7x3", "opq2x3", "rq2x3", "sq8", "sq4"}) {
