@@ -23,13 +23,14 @@ T = TypeVar("T")
 Rows = NDArray[np.float32]
 
 
-def _timed(call: Callable[[], T], seconds: float) -> tuple[float, T]:
-    """The median milliseconds of calls made for about `seconds`, and the last result."""
+def _timed(call: Callable[[], T], arguments: argparse.Namespace) -> tuple[float, T]:
+    """The median milliseconds of repeated calls, and the last result. One thread's time is its CPU time."""
+    clock = time.process_time if (arguments.threads, arguments.device) == (1, "cpu") else time.perf_counter
     times: list[float] = []
-    while not times or sum(times) < seconds:
-        start = time.perf_counter()
+    while not times or sum(times) < arguments.seconds:
+        start = clock()
         result = call()
-        times.append(time.perf_counter() - start)
+        times.append(clock() - start)
     return 1e3 * statistics.median(times), result
 
 
@@ -43,8 +44,9 @@ def _ours(spec: str, training: Rows, held_out: Rows, arguments: argparse.Namespa
     if arguments.device != "cpu":
         rows = importlib.import_module("torch").from_numpy(training).to(arguments.device)
         nearcode.train_codec(rows[:1000], spec, **where)  # loads the kernels
-    train_ms, codec = _timed(lambda: nearcode.train_codec(rows, spec, **where), arguments.seconds)
-    encode_ms = _timed(lambda: codec.encode(rows[: arguments.encode], **where), arguments.seconds)[0]
+    train_ms, codec = _timed(lambda: nearcode.train_codec(rows, spec, **where), arguments)
+    timed_rows = rows if arguments.encode_training else held_out
+    encode_ms = _timed(lambda: codec.encode(timed_rows, **where), arguments)[0]
     return [train_ms, encode_ms, _error(codec.decode(codec.encode(held_out)), held_out)]
 
 
@@ -64,12 +66,13 @@ def _faiss(spec: str, training: Rows, held_out: Rows, arguments: argparse.Namesp
         index.train(training)
         return index
 
-    train_ms, index = _timed(train, arguments.seconds)
-    encode_ms = _timed(lambda: index.sa_encode(training[: arguments.encode]), arguments.seconds)[0]
+    timed_rows = training if arguments.encode_training else held_out
+    train_ms, index = _timed(train, arguments)
+    encode_ms = _timed(lambda: index.sa_encode(timed_rows), arguments)[0]
     if kind == "r":  # it can also search its beam with tables
         index.rq.use_beam_LUT = 1
         index.rq.compute_codebook_tables()
-        tabled_ms = _timed(lambda: index.sa_encode(training[: arguments.encode]), arguments.seconds)[0]
+        tabled_ms = _timed(lambda: index.sa_encode(timed_rows), arguments)[0]
         encode_ms = min(encode_ms, tabled_ms)
     return [train_ms, encode_ms, _error(index.sa_decode(index.sa_encode(held_out)), held_out)]
 
@@ -106,9 +109,7 @@ def main() -> None:
     parser.add_argument("--threads", type=int, default=0)
     parser.add_argument("--libraries", default="nearcode,faiss")
     parser.add_argument("--every", type=int, default=1, help="take only every Nth training row")
-    parser.add_argument(
-        "--encode", type=int, help="how many training rows to time encoding on (default: all)"
-    )
+    parser.add_argument("--encode-training", action="store_true", help="time that, not the held-out rows")
     parser.add_argument("--seconds", type=float, default=0.5, help="how long to repeat each call")
     parser.add_argument("--recall", action="store_true")
     parser.add_argument("--keep-lengths", action="store_true")

@@ -36,11 +36,13 @@ HWY_INLINE std::uint64_t bits_of(hn::Mask<decltype(f32)> mask) {
   return bits;
 }
 
-/// `ExtendBeams::score` for `count` vectors of codewords at a time.
+/// `ExtendBeams::score` for `length` codewords from `first`, `count` vectors at a time.
 template <int count>
-HWY_INLINE void offer_codewords(const ExtendBeams& job, std::int64_t row, int rank, Leaders& leaders) {
+HWY_INLINE void score_codewords(const ExtendBeams& job, std::int64_t row, int rank, int first, int length,
+                                float* HWY_RESTRICT out) {
   const std::int64_t* path = job.from.path(row, rank);
-  for (int first = 0; first < job.codewords; first += count * float_lanes) {
+  for (const int end = first + length; first < end;
+       first += count * float_lanes, out += count * float_lanes) {
     Floats errors[count];
     for (int i = 0; i < count; ++i)
       errors[i] = hn::LoadU(f32, job.terms_of(row, rank) + first + i * float_lanes);
@@ -53,36 +55,80 @@ HWY_INLINE void offer_codewords(const ExtendBeams& job, std::int64_t row, int ra
       const Floats before = hn::Set(f32, job.from.error(row, rank));
       for (int i = 0; i < count; ++i) errors[i] = fused(hn::Set(f32, -2.0F), errors[i], before);
     }
-    float stored[count * float_lanes];
-    std::uint64_t better = 0;
-    const Floats worst = hn::Set(f32, leaders.worst());
-    for (int i = 0; i < count; ++i) {
-      hn::StoreU(errors[i], f32, stored + i * float_lanes);
-      better |= bits_of(hn::Lt(errors[i], worst)) << i * float_lanes;
-    }
-    for (; better != 0; better &= better - 1) {
-      const int place = std::countr_zero(better);
-      leaders.offer(stored[place], rank * job.codewords + first + place);
+    for (int i = 0; i < count; ++i) hn::Store(errors[i], f32, out + i * float_lanes);
+  }
+}
+
+/// Errors are looked through in steps of this many, each place in a step being a *group*.
+constexpr int step_vectors = 4;
+constexpr int groups = step_vectors * float_lanes;
+
+/// At least `kept` of the errors are no greater than this: the `kept`-th least of the groups' least. Few more
+/// are, so few candidates are offered in vain, each of which costs a mispredicted branch.
+HWY_INLINE float ceiling_for(int kept, const float* errors, int count) {
+  if (kept > groups) return HUGE_VALF;
+  HWY_ALIGN float least[groups];
+  Floats lows[step_vectors];
+  Floats below[step_vectors];
+  for (int i = 0; i < step_vectors; ++i) {
+    lows[i] = hn::Set(f32, HUGE_VALF);
+    below[i] = hn::Zero(f32);
+  }
+  for (int first = 0; first < count; first += groups) {
+    for (int i = 0; i < step_vectors; ++i)
+      lows[i] = hn::Min(lows[i], hn::Load(f32, errors + first + i * float_lanes));
+  }
+  for (int i = 0; i < step_vectors; ++i) hn::Store(lows[i], f32, least + i * float_lanes);
+  for (const float other : least) {
+    for (int i = 0; i < step_vectors; ++i)
+      below[i] = hn::Add(below[i], hn::IfThenElseZero(hn::Lt(hn::Set(f32, other), lows[i]), hn::Set(f32, 1)));
+  }
+  Floats ceiling = hn::Set(f32, -HUGE_VALF);
+  for (int i = 0; i < step_vectors; ++i)
+    ceiling = hn::IfThenElse(hn::Lt(below[i], hn::Set(f32, kept)), hn::Max(ceiling, lows[i]), ceiling);
+  return hn::GetLane(hn::MaxOfLanes(f32, ceiling));
+}
+
+/// Offers the candidates from `first` on. `errors` has room to be padded to a whole step.
+HWY_INLINE void offer_all(Leaders& leaders, int kept, float* errors, int count, int first) {
+  std::fill(errors + count, errors + round_up(count, groups), HUGE_VALF);
+  const Floats ceiling = hn::Set(f32, std::min(leaders.worst(), ceiling_for(kept, errors, count)));
+  for (int start = 0; start < count; start += 64) {
+    std::uint64_t passing = 0;
+    for (int i = 0; i < 64 && start + i < count; i += float_lanes)
+      passing |= bits_of(hn::Le(hn::Load(f32, errors + start + i), ceiling)) << i;
+    for (; passing != 0; passing &= passing - 1) {
+      const int place = start + std::countr_zero(passing);
+      leaders.offer(errors[place], first + place);
     }
   }
 }
 
-void run_items(const ExtendBeams& shared, std::int64_t first, std::int64_t end) {
+void run_items(const ExtendBeams& shared, std::int64_t first_row, std::int64_t end_row) {
+  constexpr int piece = 2048;  // of the candidates, which stay in the first cache
+  HWY_ALIGN float errors[piece];
   const ExtendBeams job = shared;
-  for (std::int64_t row = first; row < end; ++row) {
+  const int length = std::min(job.codewords, piece);
+  for (std::int64_t row = first_row; row < end_row; ++row) {
     Leaders leaders(job.kept);
-    for (int rank = 0; rank < job.width; ++rank) {
-      if (job.codewords >= 4 * float_lanes) {
-        offer_codewords<4>(job, row, rank, leaders);
-      } else if (job.codewords >= float_lanes) {
-        offer_codewords<1>(job, row, rank, leaders);
-      } else {
-        for (int index = 0; index < job.codewords; ++index) {
-          float error[1];
-          job.score(row, rank, index, 0, error);
-          leaders.offer(error[0], rank * job.codewords + index);
+    for (int first = 0; first < job.width * job.codewords; first += piece) {
+      const int count = std::min(piece, job.width * job.codewords - first);
+      for (int place = 0; place < count; place += length) {
+        const int rank = (first + place) / job.codewords;
+        const int index = (first + place) % job.codewords;
+        if (length >= 8 * float_lanes) {
+          score_codewords<8>(job, row, rank, index, length, errors + place);
+        } else if (length >= float_lanes) {
+          score_codewords<1>(job, row, rank, index, length, errors + place);
+        } else {
+          for (int i = 0; i < length; ++i) {
+            float error[1];
+            job.score(row, rank, i, 0, error);
+            errors[place + i] = error[0];
+          }
         }
       }
+      offer_all(leaders, job.kept, errors, count, first);
     }
     leaders.write(job, row);
   }

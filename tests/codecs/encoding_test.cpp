@@ -147,7 +147,7 @@ TEST_P(Encoding, SearchesTheBeamAndBreaksTiesByOrder) {
   // With tables, without, and with both; with fewer codewords than lanes or paths.
   for (const Case& shape :
        {Case{"rq3", 40, 5}, Case{"rq4x6", 3, 7}, Case{"rq6x5", 24, 4}, Case{"rq8x1", 90, 32},
-        Case{"rq4x3", 50, 20}, Case{"rq3x7", 20, 1}, Case{"rq1x9", 4, 5}}) {
+        Case{"rq4x3", 50, 20}, Case{"rq3x7", 20, 1}, Case{"rq1x9", 4, 5}, Case{"rq2x12", 2, 2}}) {
     CodecParts parts = random_parts(shape.spec, shape.dimension, true);
     parts.beam = shape.beam;
     const Codec codec(parts);
