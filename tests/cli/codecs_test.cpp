@@ -78,6 +78,7 @@ TEST_F(CodecCommands, RefuseMistakesAndLoseNothing) {
   expect_failure("nearcode train rows.csv --codec pq -o out", 2, {"'pq'", "pq32"});
   expect_failure("nearcode train rows.csv --codec sq8 --parallel-weight 2 -o codec", 2, {"not score-aware"});
   expect_failure("nearcode train rows.csv --codec sq8 -o ./rows.csv", 2, {"rows.csv", "input"});
+  expect_failure("nearcode train rows.csv --codec sq8 -o -", 2, {"'-'"});
   expect_failure("nearcode train rows.csv --codes 2 -o rows.csv", 2, {"rows.csv"});
   expect_failure("nearcode train rows.csv --codec sq8 -o absent/out", 1, {"absent/out"});
   expect_failure("nearcode encode rows.csv codec -o out.npy", 2, {"rows.csv"});

@@ -129,6 +129,7 @@ void train_centroids(const Context& context, const TrainArguments& arguments) {
 
 /// Before the training, which may be long.
 void check_target(const std::filesystem::path& output, const std::filesystem::path& input) {
+  if (output == "-") throw InvalidInput("the output is '-'; expected the name of a file for the codec");
   std::error_code absent;
   if (std::filesystem::equivalent(output, datasets::locate(input).file, absent))
     datasets::refuse(output, "it is the input too; expected another name for the codec");
