@@ -47,6 +47,7 @@ add_library(nearcode_objects OBJECT
   engine/frame.cpp
   engine/labels.cpp
   engine/lanes.cpp
+  engine/lists.cpp
   engine/memory.cpp
   engine/names.cpp
   engine/pipeline.cpp

@@ -33,9 +33,12 @@ set_source_files_properties(kernels/cuda/kmeans.cu PROPERTIES COMPILE_OPTIONS --
 set_target_properties(nearcode_objects PROPERTIES CUDA_ARCHITECTURES OFF)
 target_sources(nearcode_objects PRIVATE
   engine/cuda/assign.cpp
+  engine/cuda/batch_searcher.cpp
   engine/cuda/cublas.cpp
   engine/cuda/feed.cpp
   engine/cuda/homes.cpp
+  engine/cuda/list_rows.cpp
+  engine/cuda/list_searcher.cpp
   engine/cuda/kmeans.cpp
   engine/cuda/row_lists.cpp
   engine/cuda/rows.cpp
@@ -57,8 +60,10 @@ target_sources(nearcode_objects PRIVATE
   kernels/cuda/pack.cu
   kernels/cuda/pairs.cu
   kernels/cuda/prepare.cu
+  kernels/cuda/probe.cu
   kernels/cuda/screen_dense.cu
   kernels/cuda/screen_direct.cu
+  kernels/cuda/screen_lists.cu
   kernels/cuda/screen_mma.cu
   kernels/cuda/screen_wgmma.cu
   kernels/cuda/select_status.cu

@@ -33,6 +33,7 @@ struct Scope {
   std::int64_t passing = max_rows;  ///< under a mask, the exact number of rows that pass
   bool before_root = false;         ///< distances are those of `kernels::without_root`
   RangeCollector* range = nullptr;  ///< takes every row within its limit; there are then no Results
+  std::int64_t probes = 0;          ///< in an index of lists; 0 is all
 };
 
 /// What a searcher is set up for.

@@ -33,6 +33,8 @@ std::int64_t host_batch_rows(const Vectors& queries, const Results& results) {
 std::vector<Pass> plan_for(const IndexShape& index, std::int64_t queries, std::int64_t k,
                            const Scope& scope) {
   if (scope.range != nullptr) return plan_range_passes(index);
+  if (index.lists > 0)
+    return plan_list_passes(index, probes_in(index, scope.probes), std::min(index.rows, scope.passing), k);
   std::vector<Pass> passes = plan_passes(index, queries, k);
   if (scope.selection.members != nullptr) return {passes.back()};
   return passes;
@@ -55,7 +57,9 @@ class Search {
          int lanes, const Scope& scope)
       : context_(context),
         backend_(backend),
-        k_(std::min({results.k, scope.selection.columns(backend.shape().rows), scope.passing})),
+        k_(std::max<std::int64_t>(
+            backend.shape().lists > 0 ? 1 : 0,  // lists may be short in any case
+            std::min({results.k, scope.selection.columns(backend.shape().rows), scope.passing}))),
         passes_(plan_for(backend.shape(), queries.rows, k_, scope)),
         job_{queries, results, k_, passes_, lanes, scope},
         taken_(passes_.size()) {
@@ -96,6 +100,8 @@ class Search {
       if (room == 0) continue;
       IndexShape visited = backend_.shape();
       visited.rows = job_.scope.selection.columns(visited.rows);
+      if (visited.lists > 0)
+        visited.rows = visited.lists + visited.rows * probes_in(visited, job_.scope.probes) / visited.lists;
       const std::int64_t longest = std::max(
           longest_slice(visited, pass, context_.resources().threads.threads()), searcher.worthwhile_slice());
       const std::int64_t step = even_step(open, std::min(room, longest));

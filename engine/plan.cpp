@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <bit>
 #include <cmath>
 
 #include "kernels/distance.hpp"
@@ -237,6 +238,23 @@ std::vector<Pass> plan_range_passes(const IndexShape& index) {
     passes.push_back(pass);
   }
   return passes;
+}
+
+std::vector<Pass> plan_list_passes(const IndexShape& index, std::int64_t probes, std::int64_t passing,
+                                   std::int64_t k) {
+  // The nearest lists hold most of the neighbours, so a few of them give a close threshold.
+  const std::int64_t list_rows = std::max<std::int64_t>(1, passing / index.lists);
+  const std::int64_t sampled =
+      std::max<std::int64_t>(2, divide_up(std::max<std::int64_t>(1024, 32 * k), list_rows));
+  const std::int64_t stride = std::clamp<std::int64_t>(probes / sampled, 1, 24);
+  const auto bins =
+      static_cast<std::int64_t>(std::bit_ceil<std::uint64_t>(std::max<std::int64_t>(128, 4 * k)));
+  const auto pass = [&](Sample sample, std::int64_t capacity) {
+    return Pass{index.route, Precision::float16, Method::top_k, sample, std::min(index.rows, capacity)};
+  };
+  const bool is_sampled = probes * list_rows > 8 * k;
+  return {pass(is_sampled ? Sample{stride, k, bins} : Sample{}, 1024 + 3 * k * (stride + 3)),
+          pass({}, 16'384 + 8 * k), pass({}, index.rows)};
 }
 
 std::int64_t longest_slice(const IndexShape& index, const Pass& pass, int threads) {

@@ -41,7 +41,13 @@ struct IndexShape {
   Metric metric = Metric::sqeuclidean;
   Route route = Route::automatic;              ///< resolved by `choose_route`
   Precision precision = Precision::automatic;  ///< of the first pass, if the user forced it
+  std::int64_t lists = 0;                      ///< see engine/lists.hpp
 };
+
+/// The lists that a query probes when so many are asked for; 0 asks for all.
+inline std::int64_t probes_in(const IndexShape& index, std::int64_t probes) {
+  return probes == 0 || probes > index.lists ? index.lists : probes;
+}
 
 /// The size of a job whose data is in host memory, in the units of a search.
 struct Effort {
@@ -65,6 +71,11 @@ std::vector<Pass> plan_passes(const IndexShape& index, std::int64_t queries, std
 
 /// Those of a range search, whose thresholds come from its radius.
 std::vector<Pass> plan_range_passes(const IndexShape& index);
+
+/// Those of an index of lists, of whose rows `passing` pass. The sample is one in `stride` of the probed
+/// lists.
+std::vector<Pass> plan_list_passes(const IndexShape& index, std::int64_t probes, std::int64_t passing,
+                                   std::int64_t k);
 
 /// The most queries to give a pass at once, so that cancellation is seen often enough.
 std::int64_t longest_slice(const IndexShape& index, const Pass& pass, int threads);

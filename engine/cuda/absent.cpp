@@ -3,6 +3,7 @@
 #include "engine/cuda/assign.hpp"
 #include "engine/cuda/backend.hpp"
 #include "engine/cuda/kmeans.hpp"
+#include "engine/cuda/lists.hpp"
 #include "engine/cuda/row_lists.hpp"
 #include "engine/dense/backend.hpp"
 
@@ -66,6 +67,17 @@ void gather_rows(const Site& /*site*/, const Vectors& /*from*/, kernels::RowList
 }
 void rename_rows(const Site& /*site*/, kernels::RowList /*rows*/, std::int64_t* /*ids*/,
                  std::int64_t /*count*/) {
+  refuse();
+}
+
+std::unique_ptr<Backend> make_list_backend(const Context& /*context*/, int /*ordinal*/,
+                                           const Vectors& /*rows*/, const IndexShape& /*shape*/,
+                                           bool /*borrow*/, const Partition& /*partition*/) {
+  refuse();
+}
+std::unique_ptr<Backend> make_list_backend(const Context& /*context*/, int /*ordinal*/,
+                                           const CodedRows& /*rows*/, const IndexShape& /*shape*/,
+                                           const Partition& /*partition*/) {
   refuse();
 }
 

@@ -40,6 +40,25 @@ BatchScratch::BatchScratch(const Job& job, std::int64_t queries, std::byte* memo
   bytes = carver.used();
 }
 
+gpu::Slots carve_slots(Carver& carver, std::int64_t queries, std::int64_t padded, std::int64_t capacity) {
+  gpu::Slots slots;
+  slots.count = static_cast<int>(queries);
+  slots.padded = static_cast<int>(padded);
+  slots.terms = carver.take<kernels::QueryTerms>(padded);
+  slots.scales = carver.take<kernels::ScoreScale>(padded);
+  slots.squares = carver.take<double>(padded);
+  slots.thresholds = carver.take<float>(padded);
+  slots.counts = carver.take<int>(padded);
+  slots.capacity = static_cast<int>(capacity);
+  slots.candidates = carver.take<kernels::Candidate>(queries * capacity);
+  return slots;
+}
+
+gpu::Entries carve_entries(Carver& carver, std::int64_t queries, std::int64_t width, bool are_sorted) {
+  const auto space = static_cast<std::int64_t>(are_sorted ? gpu::sort_space_bytes(queries * width) : 0);
+  return {carver.take<gpu::Entry>(queries * width), width, carver.take<std::byte>(space)};
+}
+
 PassLayout::PassLayout(const GpuRows& rows, const Pass& pass, std::int64_t k, int processors,
                        const Scope& scope)
     : pass_(pass),
@@ -135,15 +154,7 @@ PassLayout::Scratch PassLayout::lay_out(std::int64_t queries, int block_queries,
   Carver carver(memory);
   Scratch scratch;
   gpu::Slots& slots = scratch.slots;
-  slots.count = static_cast<int>(queries);
-  slots.padded = static_cast<int>(padded);
-  slots.terms = carver.take<kernels::QueryTerms>(padded);
-  slots.scales = carver.take<kernels::ScoreScale>(padded);
-  slots.squares = carver.take<double>(padded);
-  slots.thresholds = carver.take<float>(padded);
-  slots.counts = carver.take<int>(padded);
-  slots.capacity = static_cast<int>(pass_.capacity);
-  slots.candidates = carver.take<kernels::Candidate>(queries * pass_.capacity);
+  slots = carve_slots(carver, queries, padded, pass_.capacity);
   if (uses_codes(pass_.precision)) {
     slots.codes = {carver.take<std::byte>(padded * codes_.vector_bytes()), codes_.precision, codes_.dimension,
                    pass_.route == Route::cublas ? 1 : block_queries, codes_.are_bits};
@@ -164,11 +175,7 @@ PassLayout::Scratch PassLayout::lay_out(std::int64_t queries, int block_queries,
   } else if (is_long) {
     scratch.entries.width = pass_.capacity;
   }
-  const std::int64_t entries = queries * scratch.entries.width;
-  scratch.entries.data = carver.take<gpu::Entry>(entries);
-  if (is_long)
-    scratch.entries.sort_space =
-        carver.take<std::byte>(static_cast<std::int64_t>(gpu::sort_space_bytes(entries)));
+  scratch.entries = carve_entries(carver, queries, scratch.entries.width, is_long);
   if (is_range_) scratch.find_count = carver.take<int>(1);
   if (is_streamed()) {
     for (FeedBuffer& buffer : scratch.buffers) {

@@ -21,6 +21,11 @@ struct BatchScratch {
   std::size_t bytes = 0;
 };
 
+/// The arrays that every slot has, whatever the pass.
+gpu::Slots carve_slots(Carver& carver, std::int64_t queries, std::int64_t padded, std::int64_t capacity);
+
+gpu::Entries carve_entries(Carver& carver, std::int64_t queries, std::int64_t width, bool are_sorted);
+
 /// The cuBLAS route and the exhaustive pass write a matrix for a *chunk* of the rows at a time, and rows
 /// in host memory are streamed to the GPU a chunk at a time.
 struct ChunkRange {

@@ -1,22 +1,15 @@
-// The pipeline's stages on a GPU. Each queues kernels; the only waits are at the end of a pass and of a
-// batch, and where a range search fetches what it has found.
+// The pipeline's stages over all the rows of a GPU's index.
 #include <algorithm>
 #include <bit>
 
 #include "engine/copy.hpp"
+#include "engine/cuda/batch_searcher.hpp"
 #include "engine/cuda/screen.hpp"
-#include "engine/cuda/transfer.hpp"
 #include "engine/range_collector.hpp"
 #include "kernels/cuda/selection.hpp"
 
 namespace nearcode::engine::cuda {
 namespace {
-
-constexpr std::int64_t longest_batch = 1 << 22;
-
-/// What a search takes of a generous budget at most, and what it sets aside for passes that it may not need.
-constexpr std::size_t ample_scratch = std::size_t{2} << 30U;
-constexpr std::size_t spare_scratch = 64U << 20U;
 
 /// With fewer queries than this, a screen of codes is quicker than the link that streams them.
 constexpr std::int64_t queries_for_the_link = 16'384;
@@ -27,80 +20,28 @@ constexpr std::int64_t products_between_polls = std::int64_t{1} << 36U;
 /// What a range search finds comes to the host in pieces of this many.
 constexpr std::int64_t finds_in_a_piece = 1 << 19;
 
-class GpuSearcher final : public Searcher {
+class GpuSearcher final : public BatchSearcher {
  public:
   GpuSearcher(const GpuRows& rows, const Context& context, const Job& job)
-      : context_(context),
-        rows_(rows),
-        job_(job),
-        range_(job.scope.range),
-        stored_(rows.stored()),
-        gpu_(Gpu::of(context, rows.device().ordinal)),
-        scope_(rows.device().ordinal),
-        station_(gpu_.borrow_station()),
-        queue_{job.lanes > 1 ? station_->stream() : context.stream(), gpu_.processors,
-               rows.shape().route == Route::wgmma},
-        transfer_(context, gpu_, queue_.stream),
-        guard_(queue_.stream) {
-    if (job.scope.before_root) stored_.metric = kernels::without_root(stored_.metric);
+      : BatchSearcher(rows, rows.stored(), context, job), rows_(rows), range_(job.scope.range) {
     packed_for(job.passes.front());  // its home decides the layout, and it gets its room before the scratch
     const PassLayout first = layout_of(job.passes.front());
     const PassLayout last = layout_of(job.passes.back());
     const std::size_t last_bytes = last.least_bytes(1);
-    const auto batch_bytes = [&](std::int64_t queries) { return BatchScratch(job, queries, nullptr).bytes; };
-    const auto least = [&](std::int64_t queries) {
-      return batch_bytes(queries) + std::max(first.least_bytes(queries), last_bytes);
-    };
-    const std::int64_t queries = std::min(job.queries.rows, longest_batch);
-    const std::size_t wanted =
-        batch_bytes(queries) +
-        std::max(first.ample_bytes(queries), std::min(last.ample_bytes(queries), spare_scratch));
-    scratch_ = gpu_.memory->borrow(least(1), std::min(wanted, ample_scratch), job.lanes);
-    batch_capacity_ = most_that_fit(queries, scratch_.size(), least);
-    batch_scratch_ = BatchScratch(job, batch_capacity_, scratch_.data());
-  }
-
-  [[nodiscard]] std::int64_t batch_capacity() const override { return batch_capacity_; }
-
-  void start_batch(const Vectors& queries, const Results& results, std::int64_t first) override {
-    guard_.mark_busy();
-    if (queries.device.is_cuda()) check_on_device("queries", queries.data, queries.device);
-    if (results.device.is_cuda() && range_ == nullptr) {
-      check_on_device("ids", results.ids, results.device);
-      check_on_device("distances", results.distances, results.device);
-    }
-    const BatchScratch& scratch = batch_scratch_;
-    destination_ = results;
-    batch_ = {.queries = queries,
-              .results =
-                  scratch.results == nullptr ? results : results_in(scratch.results, results, rows_.device()),
-              .k = static_cast<int>(job_.k),
-              .statuses = scratch.statuses,
-              .bars = scratch.bars,
-              .signals = station_->signals(),
-              .selection = job_.scope.selection.from_query(first),
-              .limit = range_ == nullptr ? HUGE_VAL : range_->limit()};
-    first_query_ = first;
-    open_ = queries.rows;
-    if (scratch.dense_queries != nullptr) {
-      transfer_.to_device(queries, scratch.dense_queries);
-      batch_.queries = {scratch.dense_queries, queries.type, queries.rows, queries.dimension, rows_.device()};
-    }
-    if (scratch.widened_queries != nullptr) {
-      gpu::gather(queue_, batch_.queries, scratch.widened_queries, ElementType::float32);
-      batch_.queries = {scratch.widened_queries, ElementType::float32, queries.rows, queries.dimension,
-                        rows_.device()};
-    }
+    borrow_scratch([&](std::int64_t queries) { return std::max(first.least_bytes(queries), last_bytes); },
+                   [&](std::int64_t queries) {
+                     return std::max(first.ample_bytes(queries),
+                                     std::min(last.ample_bytes(queries), spare_scratch));
+                   });
   }
 
   std::int64_t start_pass(const Pass& pass) override {
     pass_ = pass;
     packed_ = packed_for(pass);
     layout_ = layout_of(pass);
-    *batch_.signals = {};
+
     if (uses_codes(pass.precision) && packed_ == nullptr) return 0;
-    return most_that_fit(open_, pass_room(),
-                         [&](std::int64_t queries) { return layout_.least_bytes(queries); });
+    return begin_pass([&](std::int64_t queries) { return layout_.least_bytes(queries); });
   }
 
   [[nodiscard]] std::int64_t worthwhile_slice() const override {
@@ -109,7 +50,7 @@ class GpuSearcher final : public Searcher {
 
   void prepare(Slice slice) override {
     guard_.mark_busy();
-    slice_ = layout_.carve(slice, scratch_.data() + batch_scratch_.bytes, pass_room());
+    slice_ = layout_.carve(slice, pass_memory(), pass_room());
     is_fused_ = pass_.route == Route::wgmma && pass_.method == Method::nearest && !layout_.is_streamed() &&
                 batch_.selection.mask == nullptr &&
                 gpu::suits_assign_wgmma(queue_, batch_, slice.count, stored_, rows_.frame().frame);
@@ -139,12 +80,8 @@ class GpuSearcher final : public Searcher {
       collect_finds();
     } else if (pass_.method == Method::nearest || many_want_one) {
       gpu::verify_nearest(queue_, batch_, slots, stored_, order);
-    } else if (slice_.entries.width == 0) {
-      gpu::verify_best(queue_, batch_, slots, stored_, order);
     } else {
-      gpu::verify_all(queue_, batch_, slots, stored_, order, slice_.entries);
-      gpu::sort_entries(queue_, slots, slice_.entries);
-      gpu::deliver(queue_, batch_, slots, stored_.metric, slice_.entries);
+      verify_top(slots, slice_.entries, order);
     }
   }
 
@@ -174,24 +111,6 @@ class GpuSearcher final : public Searcher {
     if (range_ == nullptr) gpu::deliver(queue_, batch_, slice_.slots, stored_.metric, slice_.entries);
   }
 
-  Progress finish_pass() override {
-    guard_.wait();
-    if (batch_.signals->any_bad != 0) {
-      list(gpu::Status::bad);
-      std::int32_t first = 0;
-      transfer_.to_host(Vectors(batch_scratch_.open, ElementType::uint8, 1, sizeof first, rows_.device()),
-                        &first);
-      return {.bad_query = first};
-    }
-    open_ = batch_.signals->any_open == 0 ? 0 : list(gpu::Status::open);
-    batch_.open = batch_scratch_.open;
-    return {.open = open_};
-  }
-
-  void finish_batch() override {
-    if (batch_scratch_.results != nullptr) transfer_.to_host(batch_.results, destination_);
-  }
-
  private:
   /// Makes the copy that a pass sweeps, if it needs one that is not there yet.
   const gpu::PackedRows* packed_for(const Pass& pass) {
@@ -200,15 +119,6 @@ class GpuSearcher final : public Searcher {
 
   [[nodiscard]] PassLayout layout_of(const Pass& pass) const {
     return {rows_, pass, job_.k, gpu_.processors, job_.scope};
-  }
-  [[nodiscard]] std::size_t pass_room() const { return scratch_.size() - batch_scratch_.bytes; }
-
-  /// Puts the queries with `status` in the open list, and returns how many they are.
-  std::int64_t list(gpu::Status status) {
-    guard_.mark_busy();
-    gpu::select_status(queue_, batch_, status, batch_scratch_.open, batch_scratch_.select_space);
-    guard_.wait();
-    return batch_.signals->count;
   }
 
   [[nodiscard]] gpu::Finds finds() const { return {slice_.entries.data, slice_.find_count}; }
@@ -254,26 +164,8 @@ class GpuSearcher final : public Searcher {
     Screen{pass_.route, queue_, *station_, batch_, slice_, stored_, packed_}.run(sweep);
   }
 
-  const Context& context_;
   const GpuRows& rows_;
-  const Job& job_;
   RangeCollector* const range_;
-  gpu::StoredRows stored_;  ///< with the metric whose distances the results have
-  Gpu& gpu_;
-  const DeviceScope scope_;
-  const Gpu::BorrowedStation station_;
-  const gpu::Queue queue_;
-  Block scratch_;
-  Transfer transfer_;
-  StreamGuard guard_;
-
-  std::int64_t batch_capacity_ = 0;
-  BatchScratch batch_scratch_;
-  gpu::Batch batch_;
-  Results destination_;
-  std::int64_t first_query_ = 0;
-  std::int64_t open_ = 0;
-
   Pass pass_;
   PassLayout layout_;
   const gpu::PackedRows* packed_ = nullptr;

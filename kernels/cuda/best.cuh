@@ -130,7 +130,8 @@ void with_best_neighbors(Queue queue, int queries, int k, Function function) {
 /// Whether a slot's k best so far, the last with `kth_key`, are its answer. Thread `is_writer` records it.
 __device__ inline bool conclude(const Batch& batch, const Slots& slots, int slot, double kth_key,
                                 bool is_writer, bool is_complete = true) {
-  const bool is_settled = is_complete && kth_key < HUGE_VAL && slots.counts[slot] <= slots.capacity &&
+  const bool is_settled = is_complete && (kth_key < HUGE_VAL || slots.may_be_short) &&
+                          slots.counts[slot] <= slots.capacity &&
                           is_proven(slots.scales[slot], kth_key, slots.thresholds[slot]);
   if (!is_writer) return is_settled;
   const int query = query_in(batch, slots, slot);

@@ -22,6 +22,15 @@ __device__ inline int quad_lane() { return warp_lane() % lanes_per_query; }
 __device__ inline int slot_of_side(int warp_slot, int side) { return warp_slot + warp_lane() / 4 + 8 * side; }
 __device__ inline int row_in_tile(int member) { return member / 2 * 8 + quad_lane() * 2 + member % 2; }
 
+/// An atomic maximum: floats order as signed integers from +0 up, and as unsigned ones reversed below it.
+__device__ inline void raise_atomically(float* target, float value) {
+  if (__float_as_int(value) >= 0) {
+    atomicMax(reinterpret_cast<int*>(target), __float_as_int(value));
+  } else {
+    atomicMin(reinterpret_cast<unsigned*>(target), __float_as_uint(value));
+  }
+}
+
 template <class Score>
 struct Scores {
   Score values[2 * group_rows];
@@ -232,11 +241,15 @@ class SampleEpilogue {
 class CollectEpilogue {
  public:
   __device__ CollectEpilogue(const Slots& slots, const Sweep& /*sweep*/, int warp_slot)
-      : slots_(slots), slot_(slot_of_side(warp_slot, 0)) {
+      : CollectEpilogue(slots, slot_of_side(warp_slot, 0), slot_of_side(warp_slot, 1)) {}
+
+  /// With the slots of this lane's two sides.
+  __device__ CollectEpilogue(const Slots& slots, int slot, int other)
+      : slots_(slots), slot_(slot), to_other_(other - slot) {
 #pragma unroll
     for (int side = 0; side < 2; ++side) {
-      thresholds_[side] = slots.thresholds[slot_ + 8 * side];
-      give_up_if_full(side, slots.counts[slot_ + 8 * side]);
+      thresholds_[side] = slots.thresholds[slot_ + to_other_ * side];
+      give_up_if_full(side, slots.counts[slot_ + to_other_ * side]);
     }
   }
 
@@ -254,7 +267,7 @@ class CollectEpilogue {
       if (uppers[side] > thresholds_[side]) {
         hits_[side] = Hit::above(thresholds_[side], uppers[side], scores, intervals[side], side, tile);
         if constexpr (std::is_same_v<Score, int>) hits_[side].members &= members[quad_lane()];
-        if (hits_[side].members != 0) places_[side] = hits_[side].reserve(slots_, slot_ + 8 * side);
+        if (hits_[side].members != 0) places_[side] = hits_[side].reserve(slots_, slot_ + to_other_ * side);
       }
     }
   }
@@ -264,7 +277,7 @@ class CollectEpilogue {
     for (int side = 0; side < 2; ++side) {
       if (hits_[side].members == 0) continue;
       give_up_if_full(side, places_[side]);
-      hits_[side].store(slots_, slot_ + 8 * side, places_[side]);
+      hits_[side].store(slots_, slot_ + to_other_ * side, places_[side]);
     }
   }
 
@@ -278,6 +291,7 @@ class CollectEpilogue {
 
   const Slots& slots_;
   int slot_;
+  int to_other_;
   float thresholds_[2];
   Hit hits_[2] = {Hit::none(), Hit::none()};
   int places_[2] = {0, 0};
@@ -329,7 +343,8 @@ class NearestEpilogue {
     const Lists& lists = running_.keeper;
 #pragma unroll
     for (int side = 0; side < 2; ++side) {
-      if (quad_lane() == 0) raise(lists.slots.thresholds + lists.slot + 8 * side, running_.thresholds[side]);
+      if (quad_lane() == 0)
+        raise_atomically(lists.slots.thresholds + lists.slot + 8 * side, running_.thresholds[side]);
       running_.release(side);
     }
   }
@@ -346,15 +361,6 @@ class NearestEpilogue {
       hit.store(slots, slot + 8 * side, hit.reserve(slots, slot + 8 * side));
     }
   };
-
-  /// An atomic maximum: floats order as signed integers from +0 up, and as unsigned ones reversed below it.
-  __device__ static void raise(float* target, float value) {
-    if (__float_as_int(value) >= 0) {
-      atomicMax(reinterpret_cast<int*>(target), __float_as_int(value));
-    } else {
-      atomicMin(reinterpret_cast<unsigned*>(target), __float_as_uint(value));
-    }
-  }
 
   RunningBest<Lists> running_;
 };

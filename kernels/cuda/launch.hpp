@@ -93,13 +93,15 @@ inline constexpr int longest_block_result = 1100;
 void verify_nearest(Queue queue, const Batch& batch, const Slots& slots, const StoredRows& rows,
                     const std::int32_t* order);
 
-/// For k up to `longest_block_result`.
+struct CodedRows;
+
+/// For k up to `longest_block_result`. With `coded`, `rows` has no data.
 void verify_best(Queue queue, const Batch& batch, const Slots& slots, const StoredRows& rows,
-                 const std::int32_t* order);
+                 const std::int32_t* order, const CodedRows* coded);
 
 /// For any k, spread over the whole chip: an entry for every place of every list.
 void verify_all(Queue queue, const Batch& batch, const Slots& slots, const StoredRows& rows,
-                const std::int32_t* order, const Entries& entries);
+                const std::int32_t* order, const CodedRows* coded, const Entries& entries);
 
 // ---- exhaustive.cu ----
 

@@ -142,6 +142,7 @@ struct Slots {
   int* counts = nullptr;            ///< above `capacity` if the list overflowed
   Candidate* candidates = nullptr;  ///< [slot][capacity]
   int capacity = 0;
+  bool may_be_short = false;  ///< a query may have fewer than k rows to choose from
 };
 
 NEARCODE_SHARED int query_in(const Batch& batch, const Slots& slots, int slot) {

@@ -8,9 +8,8 @@
 // Roles and barriers: every thread both loads and multiplies. Codewords take turns in two stages, one filling
 // while the other is multiplied, so one
 // __syncthreads a slab says both that a stage is filled and that the other is free.
-#include "kernels/cuda/hopper.cuh"
+#include "kernels/cuda/block_product.cuh"
 #include "kernels/cuda/lookup_settle.cuh"
-#include "kernels/cuda/mma.cuh"
 
 namespace nearcode::kernels::cuda {
 namespace {
@@ -21,10 +20,6 @@ constexpr int slab_columns = slab_bytes / sizeof(float);
 
 /// Further columns are not centred.
 constexpr int centred_columns = 1024;
-
-struct Slab {
-  std::byte bytes[tile_rows * slab_bytes];
-};
 
 struct Header {
   float terms[tile_rows];  ///< by `bias_place`: the bias, or under cosine the inverse length; NaN for no
@@ -44,8 +39,6 @@ struct alignas(1024) Shared {
   }
   __device__ Slab& rows(int slab) { return reinterpret_cast<Slab*>(this + 1)[slab]; }
 };
-
-__device__ int block_warp() { return static_cast<int>(threadIdx.x / warp_size); }
 
 /// A lane's share of a slab of its warp's 16 vectors: four columns of four of them. Of a tile's vectors, from
 /// `first`, the first `count` exist.
@@ -96,28 +89,12 @@ class Stager {
   float squares_[4] = {};
 };
 
-/// Only `wgmma` leaves anything to finish.
 template <Route Multiplier>
-__device__ void start_multiplying(Scores<float>& scores, const Slab& rows, const Slab& codewords, bool add) {
-  if constexpr (Multiplier == Route::wgmma) {
-#ifdef __CUDA_ARCH_FEAT_SM90_ALL
-    const unsigned left = hopper::matrix_address(rows.bytes + block_warp() / 4 * sizeof(Slab) / 2);
-    const unsigned right = hopper::matrix_address(codewords.bytes);
-    hopper::begin_multiplying();
-#pragma unroll
-    for (int byte = 0; byte < slab_bytes; byte += step_bytes)
-      hopper::multiply_tf32(scores.values, left + byte / 16, right + byte / 16, add || byte > 0 ? 1 : 0);
-    hopper::commit_multiplying();
-
-#else
-    __trap();
-#endif
-    return;
-  }
-  if (!add) scores = {};
-  if constexpr (Multiplier == Route::mma) {
-    mma::multiply_slab<mma::Tf32>(scores, rows.bytes, codewords.bytes);
-  } else if constexpr (Multiplier == Route::direct) {
+__device__ void start_product(Scores<float>& scores, const Slab& rows, const Slab& codewords, bool add) {
+  if constexpr (Multiplier != Route::direct) {
+    start_multiplying<Multiplier, mma::Tf32>(scores, rows, codewords, add);
+  } else {
+    if (!add) scores = {};
     const auto four = [](const Slab& slab, int vector, int byte) {
       return *reinterpret_cast<const float4*>(slab.bytes + swizzled(vector, byte));
     };
@@ -131,21 +108,6 @@ __device__ void start_multiplying(Scores<float>& scores, const Slab& rows, const
       }
     }
   }
-}
-
-template <Route Multiplier>
-__device__ void finish_multiplying(Scores<float>& scores) {
-#ifdef __CUDA_ARCH_FEAT_SM90_ALL
-  if constexpr (Multiplier == Route::wgmma) hopper::finish_multiplying(scores.values);
-#endif
-}
-
-/// Lets this thread's stores to shared memory be multiplied after the next barrier. It waits for loads too.
-template <Route Multiplier>
-__device__ void publish() {
-#ifdef __CUDA_ARCH_FEAT_SM90_ALL
-  if constexpr (Multiplier == Route::wgmma) ::cuda::ptx::fence_proxy_async(::cuda::ptx::space_shared);
-#endif
 }
 
 template <class Codewords>
@@ -253,8 +215,7 @@ __global__ __launch_bounds__(threads, RowsStay ? 2 : 1) void tiles_kernel(
       if constexpr (!RowsStay) passing_rows.fetch(given, first_row, row_count, following);
       stage ^= 1;
       __syncthreads();
-      start_multiplying<Multiplier>(scores, shared.rows(RowsStay ? slab : 0), shared.codewords[stage],
-                                    slab > 0);
+      start_product<Multiplier>(scores, shared.rows(RowsStay ? slab : 0), shared.codewords[stage], slab > 0);
       store_codewords(stage ^ 1);
       if constexpr (!RowsStay) {
         finish_multiplying<Multiplier>(scores);

@@ -1,6 +1,7 @@
 // Computes the float64 keys of the candidates that matter, a team to each, and writes the proven answers.
 #include "kernels/cuda/best.cuh"
 #include "kernels/cuda/keys.cuh"
+#include "kernels/cuda/lists.hpp"
 #include "kernels/cuda/select.cuh"
 #include "kernels/cuda/selection.hpp"
 
@@ -15,7 +16,24 @@ struct Arguments {
   Slots slots;
   StoredRows rows;
   const std::int32_t* order;
+  CodedRows coded = {};
   bool reads_lines = are_aligned_floats(rows.vectors) && are_aligned_floats(batch.queries);
+};
+
+/// A reader of keys.cuh for a row that is stored as a code.
+struct ByCode {
+  using Four = ByElements<float>::Four;
+  const Decoder& decoder;
+  const std::uint8_t* code;
+  const float* centroid;
+
+  __device__ Four load(int first, int /*dimension*/) const {
+    Four four;
+#pragma unroll
+    for (int i = 0; i < 4; ++i) four.values[i] = decoder(code, centroid, first + i * team_size + team_lane());
+    return four;
+  }
+  __device__ static Four arrange(const Four& four) { return four; }
 };
 
 /// One slot's candidates.
@@ -36,6 +54,18 @@ class List {
   __device__ int row_of(std::int32_t name) const {
     const int position = position_of(name);
     return arguments_.order == nullptr ? position : arguments_.order[position];
+  }
+
+  /// For an index of codes, by a team. An idle one passes any name.
+  __device__ Neighbor verify_code(std::int32_t name) const {
+    const CodedRows& coded = arguments_.coded;
+    const int position = position_of(name);
+    const ByCode row{coded.decoder, coded.code(position), coded.centroid(coded.list_at(position))};
+    return {with_query(arguments_.batch.queries, query,
+                       [&]<class Query>(const Query* values) {
+                         return team_key<2>(arguments_.rows, 0, ByElements<Query>{values}, row, 0);
+                       }),
+            row_of(name)};
   }
 
   /// A candidate whose upper end is below this loses to a row with `key`.
@@ -136,7 +166,7 @@ __global__ __launch_bounds__(team_kernel_threads) void nearest_kernel(
 
 /// A block to a query. It first verifies the candidates with the k highest upper ends; the k-th exact score
 /// then rules out nearly all the others.
-template <class Best>
+template <class Best, bool IsCoded>
 __global__ __launch_bounds__(Best::threads, 1024 / Best::threads) void best_kernel(
     const __grid_constant__ Arguments arguments) {
   __shared__ Best best;
@@ -148,6 +178,13 @@ __global__ __launch_bounds__(Best::threads, 1024 / Best::threads) void best_kern
   const int k = arguments.batch.k;
   const List list(arguments, slot);
   const auto verify = [&](Neighbor* neighbors, int count) {
+    if constexpr (IsCoded) {
+      for (int i = thread / team_size; __any_sync(whole_warp, i < count) != 0; i += teams) {
+        const Neighbor found = list.verify_code(i < count ? neighbors[i].row : 0);
+        if (i < count && team_lane() == 0) neighbors[i] = found;
+      }
+      return;
+    }
     for (int i = thread; i < count; i += Best::threads) neighbors[i].row = list.row_of(neighbors[i].row);
     __syncthreads();
     list.with_keys<true>([&](auto key_of_row) {
@@ -213,7 +250,11 @@ __global__ __launch_bounds__(team_kernel_threads) void all_kernel(const __grid_c
   const auto place = static_cast<int>(entry % entries.width);
   Neighbor found = no_neighbor();
   if (place < list.count) found.row = list.row_of(list[place].position);
-  if (__any_sync(whole_warp, found.row >= 0) != 0) {
+  const bool has_work = __any_sync(whole_warp, found.row >= 0) != 0;
+  if (has_work && arguments.coded.codes != nullptr) {
+    const double key = list.verify_code(found.row >= 0 ? list[place].position : 0).key;
+    if (found.row >= 0) found.key = key;
+  } else if (has_work) {
     list.with_keys<true>([&](auto key_of_row) {
       const double key = key_of_row(found.row);
       if (found.row >= 0) found.key = key;
@@ -265,17 +306,19 @@ void verify_nearest(Queue queue, const Batch& batch, const Slots& slots, const S
 }
 
 void verify_best(Queue queue, const Batch& batch, const Slots& slots, const StoredRows& rows,
-                 const std::int32_t* order) {
+                 const std::int32_t* order, const CodedRows* coded) {
   with_best_neighbors(queue, slots.count, batch.k, [&]<class Best>(Best*) {
-    launch_chained(best_kernel<Best>, queue, slots.count, Best::threads, 0,
-                   Arguments{batch, slots, rows, order});
+    launch_chained(coded == nullptr ? best_kernel<Best, false> : best_kernel<Best, true>, queue, slots.count,
+                   Best::threads, 0,
+                   Arguments{batch, slots, rows, order, coded == nullptr ? CodedRows{} : *coded});
   });
 }
 
 void verify_all(Queue queue, const Batch& batch, const Slots& slots, const StoredRows& rows,
-                const std::int32_t* order, const Entries& entries) {
+                const std::int32_t* order, const CodedRows* coded, const Entries& entries) {
   launch(all_kernel, queue, blocks_for(slots.count * entries.width, team_kernel_threads / team_size),
-         team_kernel_threads, 0, Arguments{batch, slots, rows, order}, entries);
+         team_kernel_threads, 0,
+         Arguments{batch, slots, rows, order, coded == nullptr ? CodedRows{} : *coded}, entries);
 }
 
 }  // namespace nearcode::kernels::cuda
