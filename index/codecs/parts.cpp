@@ -121,8 +121,10 @@ CodecSpec parse_codec(std::string_view text) {
     CodecSpec spec{.kind = static_cast<CodecKind>(kind)};
     std::string_view rest = std::string_view(lower).substr(kind_names.at(kind).size());
     if (!take_number(rest, spec.kind == CodecKind::sq ? spec.bits : spec.books)) break;
-    if (spec.kind != CodecKind::sq && rest.starts_with('x') && !take_number(rest = rest.substr(1), spec.bits))
-      break;
+    if (spec.kind != CodecKind::sq && rest.starts_with('x')) {
+      rest.remove_prefix(1);
+      if (!take_number(rest, spec.bits)) break;
+    }
     if (!rest.empty()) break;
     check_spec(spec);
     return spec;
@@ -164,7 +166,8 @@ void check_settings(const CodecParts& parts) {
   }
   if (parts.beam < 1 || parts.beam > max_beam)
     throw InvalidInput(fmt::format("beam is {}; expected 1 to {}", parts.beam, max_beam));
-  if (!(parts.parallel_weight >= 1 && parts.parallel_weight <= greatest_weight)) {
+  if (std::isnan(parts.parallel_weight) || parts.parallel_weight < 1 ||
+      parts.parallel_weight > greatest_weight) {
     throw InvalidInput(
         fmt::format("parallel_weight is {}; expected 1 to {}", parts.parallel_weight, greatest_weight));
   }
