@@ -238,6 +238,11 @@ void train_rotation(const Training& training, CodecParts& parts, const Phase& ph
   constexpr int trial_turns = 4;
   constexpr int turns = 20;
   const Site& site = training.site;
+  if (training.sample_rows <= codewords_of(parts)) {  // every row becomes a codeword
+    parts.rotation = identity(parts.dimension);
+    return cluster_runs(site, training.draw(site, training.sample_rows).rows, parts, {.seed = training.seed},
+                        phase);
+  }
   const std::vector<float> centre = centre_of(training);
   const double scale = scale_toward(1, training.ranges);
   const Sample sample = training.draw(site, training.sample_rows, scale, centre);

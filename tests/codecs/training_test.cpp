@@ -21,7 +21,7 @@ TEST_P(Training, DecodesFewRowsExactly) {
     EXPECT_EQ(error_of(rows, "pq4", rows), 0);
     EXPECT_EQ(error_of(rows, "pq4", rows, {.metric = Metric::inner_product}), 0);
     EXPECT_LT(error_of(rows, "rq3", rows), 1e-9);
-    EXPECT_LT(error_of(rows, "opq4", rows), 1e-9);
+    EXPECT_EQ(error_of(rows, "opq4", rows), 0);
   }
 }
 
