@@ -55,15 +55,28 @@ add_library(nearcode_objects OBJECT
   engine/range.cpp
   engine/range_collector.cpp
   engine/row_lists.cpp
+  engine/segments.cpp
   engine/site.cpp
   engine/thread_pool.cpp
   index/assign.cpp
+  index/backends.cpp
   index/checks.cpp
   index/file/layout.cpp
   index/file/reader.cpp
   index/file/writer.cpp
   index/index.cpp
   index/kmeans/feed.cpp
+  index/live/contents.cpp
+  index/live/filtered.cpp
+  index/live/integers.cpp
+  index/live/range.cpp
+  index/live/rebuild.cpp
+  index/live/saved.cpp
+  index/live/search.cpp
+  index/live/segment.cpp
+  index/live/selection.cpp
+  index/live/stream.cpp
+  index/live/update.cpp
   index/kmeans/kmeans.cpp
   index/kmeans/revival.cpp
   index/kmeans/run.cpp

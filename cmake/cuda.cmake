@@ -46,6 +46,7 @@ target_sources(nearcode_objects PRIVATE
   engine/cuda/scratch.cpp
   engine/cuda/screen.cpp
   engine/cuda/searcher.cpp
+  engine/cuda/segments.cpp
   engine/cuda/transfer.cpp
   engine/dense/cuda.cpp
   kernels/cuda/assign_wgmma.cu
@@ -66,6 +67,7 @@ target_sources(nearcode_objects PRIVATE
   kernels/cuda/screen_lists.cu
   kernels/cuda/screen_mma.cu
   kernels/cuda/screen_wgmma.cu
+  kernels/cuda/segments.cu
   kernels/cuda/select_status.cu
   kernels/cuda/selection.cu
   kernels/cuda/threshold.cu

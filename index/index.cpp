@@ -1,113 +1,147 @@
+// The searches of an index. Its updates are in live/contents.cpp, and its files in live/saved.cpp.
 #include "nearcode/index.hpp"
 
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <cmath>
 
-#include "engine/copy.hpp"
 #include "engine/cpu/backend.hpp"
 #include "engine/cuda/backend.hpp"
 #include "engine/pipeline.hpp"
-#include "engine/resources.hpp"
-#include "engine/site.hpp"
+#include "index/backends.hpp"
 #include "index/checks.hpp"
+#include "index/live/search.hpp"
+#include "index/live/update.hpp"
 
 namespace nearcode {
 namespace {
 
-/// `memory` is where the caller's data is.
-DeviceInfo choose_device(const Context& context, std::int64_t rows, std::int64_t dimension, Device memory,
-                         const IndexOptions& options) {
-  const Device asked = context.device();
-  Device device = Device::cpu();
-  if (asked.kind != Device::Kind::automatic || options.route == Route::automatic) {
-    device = engine::choose_device(context, memory,
-                                   engine::search_effort(rows, dimension, options.expected_queries));
-  } else if (options.route != Route::highway) {
-    device = memory.is_cuda() ? memory : Device::cuda();
-  }
-  return device.is_cuda() ? engine::cuda::describe_device(device.ordinal) : engine::cpu::describe_device();
-}
-
-std::unique_ptr<engine::Backend> make_cpu_backend(const Context& context, const Vectors& rows,
-                                                  const IndexOptions& options) {
-  const engine::IndexShape shape =
-      engine::choose_route(rows.rows, rows.dimension, options, engine::cpu::describe_device());
-  if (!rows.device.is_cuda()) return engine::cpu::make_backend(context, rows, shape, options.borrow);
-  const engine::Block copy = context.resources().host_memory->allocate(engine::dense_bytes(rows), "the base");
-  engine::cuda::download(context, rows, copy.data());
-  return engine::cpu::make_backend(context, {copy.data(), rows.type, rows.rows, rows.dimension}, shape,
-                                   false);
-}
-
-/// `memory` is the GPU that holds any of the caller's data, if one does.
-std::unique_ptr<engine::Backend> make_backend(const Context& context, const Vectors& rows, Device memory,
-                                              const IndexOptions& options) {
-  checks::vectors("base", rows);
-  return checks::reporting_memory("the building of an index", [&] {
-    const DeviceInfo device = choose_device(context, rows.rows, rows.dimension, memory, options);
-    if (!device.device.is_cuda()) return make_cpu_backend(context, rows, options);
-    checks::reachable("base", rows.device, device.device);
-    const engine::IndexShape shape = engine::choose_route(rows.rows, rows.dimension, options, device);
-    const bool needs_gpu =
-        context.device().is_cuda() || options.route != Route::automatic || memory.is_cuda();
-    try {
-      return engine::cuda::make_backend(context, device.device.ordinal, rows, shape, options.borrow);
-    } catch (const OutOfMemory&) {
-      if (needs_gpu) throw;
-    } catch (const DeviceError&) {  // a GPU can be listed and still be closed to this process
-      if (needs_gpu) throw;
-    }
-    return make_cpu_backend(context, rows, options);
-  });
-}
-
-void check_search(const Vectors& queries, const Results& results, std::int64_t dimension) {
+void check_queries(const Vectors& queries, std::int64_t dimension) {
   checks::same_dimension(queries.dimension, dimension);
   checks::vectors("queries", queries);
-  checks::results(results, queries.rows);
 }
 
-SearchReport search_backend(const Context& context, const engine::Backend& backend, const Vectors& queries,
-                            const Results& results) {
-  checks::reachable("queries", queries.device, backend.device());
-  checks::reachable("results", results.device, backend.device());
-  return checks::reporting_memory("a search",
-                                  [&] { return engine::search_view(context, backend, queries, results); });
+void check_reach(const Vectors& queries, const Results& results, Device index) {
+  checks::reachable("queries", queries.device, index);
+  checks::reachable("results", results.device, index);
+}
+
+void check_radius(double radius, Metric metric) {
+  const bool is_distance = metric != Metric::inner_product;
+  if (std::isnan(radius) || (is_distance && radius < 0))
+    throw InvalidInput(
+        fmt::format("radius is {}; expected {}", radius, is_distance ? "0 or more" : "a number"));
+}
+
+/// Returns what `search` makes of the snapshot under the filter. A stream has no `queries` yet.
+template <class Search>
+SearchReport with_filter(const Context& context, const live::Snapshot& snapshot, const Filter& filter,
+                         const Vectors* queries, const Search& search) {
+  return checks::reporting_memory("a search", [&] {
+    const live::Filtered filtered(context, snapshot, filter);
+    if (queries != nullptr) filtered.require_labels(queries->rows, true);
+    return search(filtered);
+  });
 }
 
 }  // namespace
 
-Index::Index(const Context& context, Vectors rows, const IndexOptions& options)
-    : backend_(make_backend(context, rows, rows.device, options)) {}
+Index::Index(const Context& context, Vectors rows, const IndexOptions& options, const RowTags& tags)
+    : state_(checks::reporting_memory("the building of an index", [&] {
+        return std::make_unique<live::State>(live::first_snapshot(context, rows, options, tags));
+      })) {}
 
+Index::Index(std::unique_ptr<live::State> state) : state_(std::move(state)) {}
 Index::Index(Index&&) noexcept = default;
 Index& Index::operator=(Index&&) noexcept = default;
 Index::~Index() = default;
 
-SearchReport Index::search(const Context& context, Vectors queries, const Results& results) const {
-  check_search(queries, results, dimension());
-  return search_backend(context, *backend_, queries, results);
+SearchReport Index::search(const Context& context, Vectors queries, const Results& results,
+                           const Filter& filter) const {
+  const auto snapshot = state_->read();
+  check_queries(queries, snapshot->dimension);
+  checks::results(results, queries.rows);
+  check_reach(queries, results, snapshot->device);
+  return with_filter(context, *snapshot, filter, &queries, [&](const live::Filtered& filtered) {
+    return live::search(filtered, queries, results);
+  });
 }
 
-SearchReport Index::search(const Context& context, Source& source, std::int64_t k, Sink& sink) const {
-  checks::same_dimension(source.dimension(), dimension());
+SearchReport Index::search(const Context& context, Source& source, std::int64_t k, Sink& sink,
+                           const Filter& filter) const {
+  const auto snapshot = state_->read();
+  checks::same_dimension(source.dimension(), snapshot->dimension);
   checks::neighbors_wanted(k, sink.distance_type());
-  return checks::reporting_memory("a search",
-                                  [&] { return engine::search_stream(context, *backend_, source, k, sink); });
+  return with_filter(context, *snapshot, filter, nullptr,
+                     [&](const live::Filtered& filtered) { return live::search(filtered, source, k, sink); });
 }
 
-std::int64_t Index::size() const { return backend_->shape().rows; }
-std::int64_t Index::dimension() const { return backend_->shape().dimension; }
-Metric Index::metric() const { return backend_->shape().metric; }
-Device Index::device() const { return backend_->device(); }
+RangeResults Index::range_search(const Context& context, Vectors queries, double radius,
+                                 const Filter& filter) const {
+  RangeResults all;
+  const auto append = [&](std::int64_t first_query, RangeResults& batch) {
+    if (first_query == 0) return std::swap(all, batch);
+    for (std::size_t i = 1; i < batch.offsets.size(); ++i)
+      all.offsets.push_back(std::ssize(all.ids) + batch.offsets[i]);
+    all.distances.insert(all.distances.end(), batch.distances.begin(), batch.distances.end());
+    all.ids.insert(all.ids.end(), batch.ids.begin(), batch.ids.end());
+  };
+  range_search(context, queries, radius, append, filter);
+  return all;
+}
+
+SearchReport Index::range_search(const Context& context, Vectors queries, double radius,
+                                 const RangeSink& sink, const Filter& filter) const {
+  const auto snapshot = state_->read();
+  check_queries(queries, snapshot->dimension);
+  checks::reachable("queries", queries.device, snapshot->device);
+  check_radius(radius, snapshot->options.metric);
+  return with_filter(context, *snapshot, filter, &queries, [&](const live::Filtered& filtered) {
+    return live::search_range(filtered, queries, radius, sink);
+  });
+}
+
+SearchReport Index::range_search(const Context& context, Source& source, double radius, const RangeSink& sink,
+                                 const Filter& filter) const {
+  const auto snapshot = state_->read();
+  checks::same_dimension(source.dimension(), snapshot->dimension);
+  check_radius(radius, snapshot->options.metric);
+  return with_filter(context, *snapshot, filter, nullptr, [&](const live::Filtered& filtered) {
+    return live::search_range(filtered, source, radius, sink);
+  });
+}
+
+SearchReport Index::near_duplicates(const Context& context, double radius,
+                                    const std::function<void(Pairs&)>& take) const {
+  const auto snapshot = state_->read();
+  check_radius(radius, snapshot->options.metric);
+  return checks::reporting_memory("a search",
+                                  [&] { return live::find_pairs(context, *snapshot, radius, take); });
+}
+
+double Index::radius_of_similarity(double similarity) const {
+  if (metric() != Metric::cosine) {
+    throw InvalidInput(fmt::format(
+        "a minimum similarity is for cosine, but the metric is {}; expected a radius", to_string(metric())));
+  }
+  if (std::isnan(similarity) || std::fabs(similarity) > 1)
+    throw InvalidInput(fmt::format("the minimum similarity is {}; expected -1 to 1", similarity));
+  return 1 - similarity;  // rounded as the distances are, so a row at that cosine is within it
+}
 
 SearchReport search(const Context& context, Vectors rows, Vectors queries, const Results& results,
                     Metric metric) {
-  check_search(queries, results, rows.dimension);
+  check_queries(queries, rows.dimension);
+  checks::results(results, queries.rows);
+  checks::vectors("base", rows);
   const IndexOptions options{.metric = metric, .borrow = true, .expected_queries = queries.rows};
-  const Device memory = rows.device.is_cuda() ? rows.device : queries.device;
-  return search_backend(context, *make_backend(context, rows, memory, options), queries, results);
+  return checks::reporting_memory("a search", [&] {
+    const auto backend =
+        make_backend(context, rows, rows.device.is_cuda() ? rows.device : queries.device, options);
+    check_reach(queries, results, backend->device());
+    return engine::search_view(context, *backend, queries, results);
+  });
 }
 
 std::string explain(const Context& context, const SearchShape& shape, const IndexOptions& options) {
@@ -116,8 +150,9 @@ std::string explain(const Context& context, const SearchShape& shape, const Inde
   checks::neighbors_wanted(shape.k, ElementType::float32);
   IndexOptions for_these_queries = options;
   for_these_queries.expected_queries = shape.queries;
+  const Device chosen = choose_device(context, shape.rows, shape.dimension, Device::cpu(), for_these_queries);
   const DeviceInfo device =
-      choose_device(context, shape.rows, shape.dimension, Device::cpu(), for_these_queries);
+      chosen.is_cuda() ? engine::cuda::describe_device(chosen.ordinal) : engine::cpu::describe_device();
   const engine::IndexShape index = engine::choose_route(shape.rows, shape.dimension, options, device);
   std::string text = fmt::format("device: {} ({})\n", to_string(device.device), device.name);
   int number = 0;

@@ -7,7 +7,8 @@
 #include "engine/cuda/backend.hpp"
 #include "engine/resources.hpp"
 #include "index/checks.hpp"
-#include "nearcode/index.hpp"
+#include "index/live/search.hpp"
+#include "index/live/selection.hpp"
 
 namespace nearcode {
 namespace {
@@ -18,27 +19,14 @@ constexpr std::int64_t most_rows_a_batch = 1 << 15;
 /// Closes up lists of k + 1 to lists of k, in place. A row is missing from its own list when duplicates with
 /// lower ids or larger inner products fill it, and then the last goes.
 template <class Distance>
-void drop_own_ids(std::int64_t first_row, const Results& lists) {
+void drop_own_ids(const kernels::IdView& own, std::int64_t first_row, const Results& lists) {
   auto* distances = static_cast<Distance*>(lists.distances);
   std::int64_t to = 0;
   for (std::int64_t row = 0; row < lists.queries; ++row) {
     for (std::int64_t from = row * lists.k, end = to + lists.k - 1; to < end; ++from) {
-      if (lists.ids[from] == first_row + row) continue;
+      if (lists.ids[from] == own.at(first_row + row)) continue;
       lists.ids[to] = lists.ids[from];
       distances[to++] = distances[from];
-    }
-  }
-}
-
-void add_to(SearchReport& total, const SearchReport& part) {
-  for (const PassReport& pass : part.passes) {
-    const auto same = std::ranges::find_if(total.passes, [&](const PassReport& other) {
-      return other.route == pass.route && other.precision == pass.precision;
-    });
-    if (same == total.passes.end()) {
-      total.passes.push_back(pass);
-    } else {
-      same->queries += pass.queries;
     }
   }
 }
@@ -68,11 +56,13 @@ class ResultsSink final : public Sink {
 SearchReport Index::search_self(const Context& context, Vectors rows, std::int64_t k, Sink& sink) const {
   checks::vectors("base", rows);
   checks::neighbors_wanted(k, sink.distance_type());
-  if (rows.rows != size() || rows.dimension != dimension()) {
-    throw InvalidInput(fmt::format("the rows are {} x {}; expected the {} x {} that the index was built from",
-                                   rows.rows, rows.dimension, size(), dimension()));
+  const Index frozen = snapshot();
+  if (rows.rows != frozen.size() || rows.dimension != dimension()) {
+    throw InvalidInput(fmt::format("the rows are {} x {}; expected the {} x {} that the index holds",
+                                   rows.rows, rows.dimension, frozen.size(), dimension()));
   }
   if (rows.rows == 0) return {};
+  const live::Merged own(live::tagged_rows(frozen.state_->read()->segments));
   Results wide;
   wide.k = k + 1;
   wide.distance_type = sink.distance_type();
@@ -86,8 +76,9 @@ SearchReport Index::search_self(const Context& context, Vectors rows, std::int64
   SearchReport report;
   for (std::int64_t first = 0; first < rows.rows; first += wide.queries) {
     Results lists = wide.slice(0, std::min(wide.queries, rows.rows - first));
-    add_to(report, search(context, rows.slice(first, lists.queries), lists));
-    (lists.distance_type == ElementType::float64 ? drop_own_ids<double> : drop_own_ids<float>)(first, lists);
+    live::add_to(report, frozen.search(context, rows.slice(first, lists.queries), lists));
+    (lists.distance_type == ElementType::float64 ? drop_own_ids<double> : drop_own_ids<float>)(own.ids.view(),
+                                                                                               first, lists);
     lists.k = k;
     sink.write(first, lists);
   }

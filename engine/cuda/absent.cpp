@@ -6,6 +6,7 @@
 #include "engine/cuda/lists.hpp"
 #include "engine/cuda/row_lists.hpp"
 #include "engine/dense/backend.hpp"
+#include "engine/segments.hpp"
 
 namespace nearcode::engine::cuda {
 namespace {
@@ -39,6 +40,11 @@ void check_view(const Context& /*context*/, const char* /*what*/, const void* /*
 }
 MemoryPool& device_pool(const Context& /*context*/, int /*ordinal*/) { refuse(); }
 MemoryPool& pinned_pool(const Context& /*context*/, int /*ordinal*/) { refuse(); }
+void fill_bytes(const Site& /*site*/, void* /*memory*/, int /*byte*/, std::size_t /*bytes*/) { refuse(); }
+void mark_rows(const Site& /*site*/, const kernels::Marking& /*marking*/, int* /*passing*/) { refuse(); }
+void copy_rows(const Site& /*site*/, const kernels::RowCopy& /*copy*/) { refuse(); }
+void merge_lists(const Site& /*site*/, const kernels::Merge& /*merge*/) { refuse(); }
+void check_memory(const char* /*what*/, const void* /*data*/, Device /*memory*/) { refuse(); }
 void synchronize(const Context& /*context*/, int /*ordinal*/) { refuse(); }
 void download(const Context& /*context*/, const Vectors& /*from*/, void* /*dense_host_rows*/) { refuse(); }
 void upload(const Context& /*context*/, const Results& /*from*/, const Results& /*to*/) { refuse(); }

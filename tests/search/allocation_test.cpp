@@ -45,5 +45,36 @@ TEST(FailedAllocation, GivesOutOfMemoryOrTheRightAnswer) {
   EXPECT_GT(refusals, 0);
 }
 
+TEST(FailedAllocation, LeavesAnUpdateWholeOrUndone) {
+  const Context context({.device = Device::cpu(), .threads = 1});
+  const Index first(context, normal(40, 16, 1));
+  const Table& rows = normal(3, 16, 2);
+  const Ids ids = {50, 7, 45};
+  const Ids removed = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11};
+  const std::function<void(Index&)> updates[] = {
+      [&](Index& index) { index.add(context, rows, {.ids = ids}, IfPresent::replace); },
+      [&](Index& index) { index.remove(context, removed); }};
+  for (const auto& update : updates) {
+    Index updated = first.snapshot();
+    update(updated);
+    int refusals = 0;
+    bool has_failed = true;
+    for (int allowed = 0; has_failed; ++allowed) {
+      Index index = first.snapshot();
+      const Index* expected = &updated;
+      try {
+        allocations_left = allowed;
+        update(index);
+      } catch (const OutOfMemory&) {
+        expected = &first;
+        ++refusals;
+      }
+      has_failed = allocations_left.exchange(-1) < 0;
+      EXPECT_TRUE(index.to_bytes(context) == expected->to_bytes(context)) << allowed << " allocations";
+    }
+    EXPECT_GT(refusals, 0);
+  }
+}
+
 }  // namespace
 }  // namespace nearcode::tests

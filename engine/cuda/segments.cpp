@@ -1,0 +1,40 @@
+#include "engine/segments.hpp"
+
+#include "engine/cuda/transfer.hpp"
+#include "kernels/cuda/segments.hpp"
+
+namespace nearcode::engine::cuda {
+namespace {
+
+gpu::Queue queue_of(const Site& site) {
+  return Gpu::of(site.context(), site.device().ordinal).queue(site.context().stream());
+}
+
+}  // namespace
+
+void fill_bytes(const Site& site, void* memory, int byte, std::size_t bytes) {
+  const DeviceScope scope(site.device().ordinal);
+  gpu::check(cudaMemsetAsync(memory, byte, bytes, site.context().stream()), "to fill memory");
+}
+
+void mark_rows(const Site& site, const kernels::Marking& marking, int* passing) {
+  const DeviceScope scope(site.device().ordinal);
+  gpu::mark_rows(queue_of(site), marking, passing);
+}
+
+void copy_rows(const Site& site, const kernels::RowCopy& copy) {
+  const DeviceScope scope(site.device().ordinal);
+  gpu::copy_rows(queue_of(site), copy);
+}
+
+void merge_lists(const Site& site, const kernels::Merge& merge) {
+  const DeviceScope scope(site.device().ordinal);
+  gpu::merge_lists(queue_of(site), merge);
+}
+
+void check_memory(const char* what, const void* data, Device memory) {
+  const DeviceScope scope(memory.ordinal);
+  check_on_device(what, data, memory);
+}
+
+}  // namespace nearcode::engine::cuda

@@ -1,0 +1,28 @@
+// Runs the arithmetic of kernels/segments.hpp on a site. All arrays are in its memory, and none is empty.
+#pragma once
+
+#include "engine/site.hpp"
+#include "kernels/segments.hpp"
+
+namespace nearcode::engine {
+
+void fill_bytes(const Site& site, void* memory, int byte, std::size_t bytes);
+
+/// Adds the bits that it sets to `passing`, or subtracts those that it clears.
+void mark_rows(const Site& site, const kernels::Marking& marking, int* passing);
+void copy_rows(const Site& site, const kernels::RowCopy& copy);
+void merge_lists(const Site& site, const kernels::Merge& merge);
+
+/// Refuses a view that says it is in a GPU's memory and is not, before a kernel reads it.
+void check_memory(const char* what, const void* data, Device memory);
+
+namespace cuda {
+
+void fill_bytes(const Site& site, void* memory, int byte, std::size_t bytes);
+void mark_rows(const Site& site, const kernels::Marking& marking, int* passing);
+void copy_rows(const Site& site, const kernels::RowCopy& copy);
+void merge_lists(const Site& site, const kernels::Merge& merge);
+void check_memory(const char* what, const void* data, Device memory);
+
+}  // namespace cuda
+}  // namespace nearcode::engine

@@ -1,0 +1,119 @@
+// The k nearest rows: each segment gives its own, and they are merged where the index is.
+#include "index/live/search.hpp"
+
+#include <algorithm>
+
+#include "engine/copy.hpp"
+#include "engine/cuda/backend.hpp"
+#include "engine/segments.hpp"
+
+namespace nearcode::live {
+namespace {
+
+constexpr std::size_t most_batch_bytes = 128U << 20U;
+
+/// The arrays of a batch in the site's memory.
+struct Batch {
+  Batch(const Filtered& filtered, const Vectors& queries, const Results& results, std::int64_t count,
+        std::byte* memory) {
+    const Device device = filtered.site().device();
+    engine::Carver carver(memory);
+    if (queries.device != device)
+      dense_queries = carver.take<std::byte>(count * static_cast<std::int64_t>(engine::row_bytes(queries)));
+    if (results.device != device)
+      merged = carver.take<std::byte>(count * static_cast<std::int64_t>(engine::row_bytes(results)));
+    for (const Filtered::Target& target : filtered.targets()) {
+      const std::int64_t rows = target.mask.bits ? target.mask.count : target.body->host_ids().count;
+      const std::int64_t k = std::clamp<std::int64_t>(rows, 1, results.k);
+      auto* distances = carver.take<double>(count * k);
+      lists.emplace_back(distances, carver.take<std::int64_t>(count * k), count, k, device);
+    }
+    bytes = carver.used();
+  }
+
+  std::byte* dense_queries = nullptr;  ///< null if the caller's are here already, as is `merged`
+  std::byte* merged = nullptr;
+  std::vector<Results> lists;
+  std::size_t bytes = 0;
+};
+
+SearchReport search_batch(const Filtered& filtered, const Batch& batch, Vectors queries,
+                          const Results& results, std::int64_t first_query) {
+  const engine::Site& site = filtered.site();
+  if (batch.dense_queries != nullptr) queries = site.bring(queries, batch.dense_queries);
+  SearchReport report;
+  kernels::Merge merge;
+  for (const Filtered::Target& target : filtered.targets()) {
+    const Results list = batch.lists[merge.count].slice(0, queries.rows);
+    add_to(report, numbered_from(first_query, [&] {
+             return engine::search_filtered(
+                 site.context(), target.body->backend(), queries, list,
+                 {.filter = filtered.filter_of(target, first_query), .before_root = true});
+           }));
+    merge.lists[merge.count++] = {static_cast<double*>(list.distances), list.ids, list.k,
+                                  target.body->site_ids()};
+    merge.columns += list.k;
+  }
+  merge.columns = std::max(merge.columns, results.k);
+  merge.metric = filtered.metric();
+  merge.results =
+      batch.merged == nullptr ? results : engine::results_in(batch.merged, results, site.device());
+  engine::merge_lists(site, merge);
+  if (batch.merged != nullptr) {
+    const std::int64_t count = results.queries * results.k;
+    site.copy(merge.results.ids, site.device(), results.ids, results.device, count);
+    site.copy(static_cast<std::byte*>(merge.results.distances), site.device(),
+              static_cast<std::byte*>(results.distances), results.device,
+              count * static_cast<std::int64_t>(size_of(results.distance_type)));
+  }
+  return report;
+}
+
+}  // namespace
+
+void add_to(SearchReport& total, const SearchReport& part) {
+  for (const PassReport& pass : part.passes) {
+    const auto same = std::ranges::find_if(total.passes, [&](const PassReport& other) {
+      return other.route == pass.route && other.precision == pass.precision;
+    });
+    if (same == total.passes.end()) {
+      total.passes.push_back(pass);
+    } else {
+      same->queries += pass.queries;
+    }
+  }
+}
+
+SearchReport search(const Filtered& filtered, const Vectors& queries, const Results& results,
+                    std::int64_t first_query) {
+  const engine::Site& site = filtered.site();
+  if (queries.rows == 0) return {};
+  if (filtered.is_plain()) {
+    const Filtered::Target& only = filtered.targets().front();
+    return numbered_from(first_query, [&] {
+      return engine::search_filtered(site.context(), only.body->backend(), queries, results,
+                                     {.filter = filtered.filter_of(only, first_query)});
+    });
+  }
+  engine::check_memory("ids", results.ids, results.device);
+  engine::check_memory("distances", results.distances, results.device);
+  const auto bytes_for = [&](std::int64_t count) {
+    return Batch(filtered, queries, results, count, nullptr).bytes;
+  };
+  const std::int64_t step = std::max<std::int64_t>(
+      1, engine::most_that_fit(queries.rows, std::min(most_batch_bytes, site.room() / 4), bytes_for));
+  const auto memory =
+      site.array<std::byte>(static_cast<std::int64_t>(bytes_for(step)), "the segments' results");
+  const engine::Site::Guard guard(site);
+  const Batch batch(filtered, queries, results, step, memory.data());
+  SearchReport report;
+  for (std::int64_t first = 0; first < queries.rows; first += step) {
+    const std::int64_t count = std::min(step, queries.rows - first);
+    add_to(report, search_batch(filtered, batch, queries.slice(first, count), results.slice(first, count),
+                                first_query + first));
+  }
+  site.wait();
+  return report;
+}
+
+}  // namespace nearcode::live

@@ -1,0 +1,33 @@
+// Searches of all the segments of a snapshot. The arguments have been checked.
+#pragma once
+
+#include "index/live/filtered.hpp"
+
+namespace nearcode::live {
+
+// `first_query` numbers the first of `queries` in errors, among the filter's labels, and for the sink.
+SearchReport search(const Filtered& filtered, const Vectors& queries, const Results& results,
+                    std::int64_t first_query = 0);
+SearchReport search_range(const Filtered& filtered, const Vectors& queries, double radius,
+                          const RangeSink& sink, std::int64_t first_query = 0);
+
+SearchReport search(const Filtered& filtered, Source& source, std::int64_t k, Sink& sink);
+SearchReport search_range(const Filtered& filtered, Source& source, double radius, const RangeSink& sink);
+
+SearchReport find_pairs(const Context& context, const Snapshot& snapshot, double radius,
+                        const std::function<void(Pairs&)>& take);
+
+/// Counts a query once for each segment that it takes through a pass.
+void add_to(SearchReport& total, const SearchReport& part);
+
+/// Returns what `call` returns. It searches the queries from `first_query` on, and counts them from 0.
+template <class Call>
+auto numbered_from(std::int64_t first_query, const Call& call) {
+  try {
+    return call();
+  } catch (const engine::RefusedValue& error) {
+    engine::refuse_value("queries", first_query + error.row);
+  }
+}
+
+}  // namespace nearcode::live

@@ -1,0 +1,14 @@
+// The kernels of kernels/segments.hpp, as the host calls them. Each only queues its work.
+#pragma once
+
+#include "kernels/cuda/launch.hpp"
+#include "kernels/segments.hpp"
+
+namespace nearcode::kernels::cuda {
+
+/// Adds the bits that it sets to `passing`, or subtracts those that it clears.
+void mark_rows(Queue queue, const Marking& marking, int* passing);
+void copy_rows(Queue queue, const RowCopy& copy);
+void merge_lists(Queue queue, const Merge& merge);
+
+}  // namespace nearcode::kernels::cuda
