@@ -12,6 +12,7 @@ nanobind_add_module(nearcode_python STABLE_ABI NB_SUPPRESS_WARNINGS NB_DOMAIN ne
   codecs.cpp
   files.cpp
   kmeans.cpp
+  index.cpp
   matrices.cpp
   module.cpp)
 target_link_libraries(nearcode_python PRIVATE nearcode nearcode_settings)

@@ -43,18 +43,6 @@ ElementType element_type(const char* what, nb::dlpack::dtype type) {
                            .c_str());
 }
 
-Device memory_of(const char* what, int device_type, int ordinal) {
-  switch (device_type) {
-    case nb::device::cpu::value:
-    case nb::device::cuda_host::value: return Device::cpu();
-    case nb::device::cuda::value:
-    case nb::device::cuda_managed::value: return Device::cuda(ordinal);
-    default:
-      throw InvalidInput(fmt::format("the memory of the {} is of DLPack device type {}; expected CPU or CUDA",
-                                     what, device_type));
-  }
-}
-
 /// CuPy divides byte strides as unsigned numbers, so a negative one is right only once multiplied back.
 template <class Array>
 std::int64_t stride_of(const Array& array, std::size_t axis) {
@@ -82,16 +70,28 @@ template <class Array>
 
 }  // namespace
 
+Device memory_of(const char* what, int device_type, int ordinal) {
+  switch (device_type) {
+    case nb::device::cpu::value:
+    case nb::device::cuda_host::value: return Device::cpu();
+    case nb::device::cuda::value:
+    case nb::device::cuda_managed::value: return Device::cuda(ordinal);
+    default:
+      throw InvalidInput(fmt::format("the memory of the {} is of DLPack device type {}; expected CPU or CUDA",
+                                     what, device_type));
+  }
+}
+
 Vectors base_view(const Input& rows) {
   if (rows.ndim() != 2) refuse_shape("base", rows, "(rows, dimension)");
   return view("base", rows);
 }
 
-Vectors queries_view(const Input& queries, std::int64_t dimension) {
+Vectors queries_view(const Input& queries, std::int64_t dimension, const char* what) {
   if (queries.ndim() != 1 && queries.ndim() != 2) {
-    refuse_shape("queries", queries, "(queries, dimension) or (dimension,)");
+    refuse_shape(what, queries, fmt::format("({}, dimension) or (dimension,)", what).c_str());
   }
-  Vectors vectors = view("queries", queries);
+  Vectors vectors = view(what, queries);
   if (vectors.rows == 0 && vectors.dimension == 0) vectors.dimension = dimension;
   return vectors;
 }

@@ -11,11 +11,14 @@ namespace nearcode::python {
 using Input = nanobind::ndarray<nanobind::ro>;
 using Output = nanobind::ndarray<>;
 
+/// The memory that DLPack's device is. `what` names the array in errors.
+Device memory_of(const char* what, int device_type, int ordinal);
+
 /// A matrix with a vector in each row.
 Vectors base_view(const Input& rows);
 
 /// A matrix or one vector. A matrix with no rows and no columns is taken to have `dimension` columns.
-Vectors queries_view(const Input& queries, std::int64_t dimension);
+Vectors queries_view(const Input& queries, std::int64_t dimension, const char* what = "queries");
 
 /// A matrix, which is one set with a stride of 0, or a stack of matrices. `what` names it in errors.
 VectorSets sets_view(const char* what, const Input& array);

@@ -5,60 +5,21 @@
 #include <nanobind/stl/string_view.h>
 #include <nanobind/stl/vector.h>
 
-#include <chrono>
-#include <utility>
-
 #include "nearcode/datasets.hpp"
 #include "nearcode/nearcode.hpp"
 #include "tools/python/arrays.hpp"
 #include "tools/python/assign.hpp"
 #include "tools/python/codecs.hpp"
 #include "tools/python/files.hpp"
-#include "tools/python/interruptible.hpp"
 #include "tools/python/kmeans.hpp"
+#include "tools/python/index.hpp"
 #include "tools/python/matrices.hpp"
+#include "tools/python/reports.hpp"
 
 namespace nearcode::python {
 namespace {
 
 namespace nb = nanobind;
-
-struct TimedReport {
-  std::vector<PassReport> passes;
-  double seconds;
-};
-
-template <class Search>
-TimedReport run_search(const Context& context, std::uintptr_t stream, Search search) {
-  return run_interruptibly(context, stream, [&](const Context& for_this_call) {
-    const auto start = std::chrono::steady_clock::now();
-    SearchReport report = search(for_this_call);
-    const std::chrono::duration<double> taken = std::chrono::steady_clock::now() - start;
-    return TimedReport{std::move(report.passes), taken.count()};
-  });
-}
-
-/// An index, and what must outlive it.
-struct HeldIndex {
-  HeldIndex(Context context, const Input& rows, const IndexOptions& options, std::uintptr_t stream)
-      : context(std::move(context)),
-        borrowed(options.borrow ? rows : Input()),
-        index(run_interruptibly(this->context, stream, [&, base = base_view(rows)](const Context& building) {
-          return Index(building, base, options);
-        })) {}
-
-  Context context;
-  Input borrowed;
-  Index index;
-};
-
-TimedReport search_index(const HeldIndex& held, const Input& queries, std::int64_t k, const Output& distances,
-                         const Output& ids, std::uintptr_t stream) {
-  const Vectors vectors = queries_view(queries, held.index.dimension());
-  const Results results = results_view(distances, ids, vectors.rows, k);
-  return run_search(held.context, stream,
-                    [&](const Context& context) { return held.index.search(context, vectors, results); });
-}
 
 TimedReport search_once(const Context& shared, const Input& rows, std::string_view metric_name,
                         const Input& queries, std::int64_t k, const Output& distances, const Output& ids,
@@ -145,13 +106,6 @@ void bind_options(nb::module_& module) {
 }
 
 void bind_search(nb::module_& module) {
-  nb::class_<HeldIndex>(module, "Index")
-      .def(nb::init<Context, const Input&, const IndexOptions&, std::uintptr_t>())
-      .def("search", search_index)
-      .def_prop_ro("size", [](const HeldIndex& held) { return held.index.size(); })
-      .def_prop_ro("dimension", [](const HeldIndex& held) { return held.index.dimension(); })
-      .def_prop_ro("metric", [](const HeldIndex& held) { return to_string(held.index.metric()); })
-      .def_prop_ro("device", [](const HeldIndex& held) { return to_string(held.index.device()); });
   module.def("search", search_once);
   module.def("search_self", search_self_once);
   module.def(
@@ -178,6 +132,7 @@ NB_MODULE(_core, module) {
   bind_options(module);
   bind_search(module);
   bind_codecs(module);
+  bind_index(module);
   bind_files(module);
   bind_assign(module);
   bind_kmeans(module);

@@ -7,8 +7,10 @@ from nearcode._core import DeviceInfo, Pass, Report
 from nearcode._core import version as __version__
 from nearcode._files import read, read_batches, write
 from nearcode._kmeans import KMeans, kmeans
+from nearcode._index import Index
 from nearcode._matrices import least_squares, pairwise
-from nearcode._search import Index, devices, explain, search, search_self
+from nearcode._saved import load
+from nearcode._search import devices, explain, search, search_self
 
 __all__ = [
     "Codec",
@@ -24,6 +26,7 @@ __all__ = [
     "explain",
     "kmeans",
     "least_squares",
+    "load",
     "pairwise",
     "read",
     "read_batches",

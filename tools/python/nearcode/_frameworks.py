@@ -8,11 +8,13 @@ from typing import Any
 
 import numpy as np
 
-from nearcode._host import as_numpy
+from nearcode._host import as_int64, as_numpy, refuse_as_integers
 
 
 class Framework:
     """NumPy, which also stands for lists, memory maps, Arrow columns and whatever else it can read."""
+
+    has_bfloat16 = False
 
     def __init__(self, module: Any) -> None:
         self.module = module
@@ -23,6 +25,17 @@ class Framework:
 
     def export(self, array: Any) -> object:
         """A DLPack capsule or producer. Its values are ready in the order of `stream(array)`."""
+        return array
+
+    def integers(self, data: Any, what: str) -> Any:
+        """Ids or labels as a dense int64 array, for `export_integers` and `stream`."""
+        return as_int64(data, what)
+
+    def export_integers(self, array: Any) -> object:
+        return self.export(array)
+
+    def from_numpy(self, like: Any, array: Any) -> Any:
+        """A new array's values on the device of `like`."""
         return array
 
     def stream(self, array: Any) -> int | None:
@@ -57,6 +70,8 @@ class Framework:
 class _Torch(Framework):
     """`Tensor.__dlpack__` and `torch.cuda.current_stream` take microseconds each; these calls do not."""
 
+    has_bfloat16 = True
+
     def __init__(self, module: Any) -> None:
         super().__init__(module)
         self._to_dlpack = module.utils.dlpack.to_dlpack
@@ -68,6 +83,14 @@ class _Torch(Framework):
 
     def export(self, array: Any) -> object:
         return self._to_dlpack(array)
+
+    def integers(self, data: Any, what: str) -> Any:
+        if data.numel() and (data.is_floating_point() or data.is_complex() or data.dtype is self.module.bool):
+            refuse_as_integers(data.dtype, what)
+        return data.long().contiguous()
+
+    def from_numpy(self, like: Any, array: Any) -> Any:
+        return self.module.from_numpy(array).to(like.device)
 
     def stream(self, array: Any) -> int | None:
         return self.module._C._cuda_getCurrentRawStream(array.get_device()) if array.is_cuda else None
@@ -89,6 +112,16 @@ class _CuPy(Framework):
 
     def export(self, array: Any) -> object:
         return array.__dlpack__(stream=-1)  # no ordering: the search runs on CuPy's own stream
+
+    def integers(self, data: Any, what: str) -> Any:
+        if data.size and data.dtype.kind not in "iu":
+            refuse_as_integers(data.dtype, what)
+        with data.device:
+            return data.astype(np.int64, order="C", copy=False)
+
+    def from_numpy(self, like: Any, array: Any) -> Any:
+        with like.device:
+            return self.module.asarray(array)
 
     def stream(self, array: Any) -> int | None:
         return int(self.module.cuda.get_current_stream(array.device.id).ptr)
@@ -116,6 +149,13 @@ class _Jax(Framework):
     def export(self, array: Any) -> object:
         return array.block_until_ready().__dlpack__()
 
+    def export_integers(self, array: Any) -> object:
+        return array  # they were taken through NumPy, since JAX's are seldom int64
+
+    def from_numpy(self, like: Any, array: Any) -> Any:
+        with self.module.enable_x64(True):
+            return self.module.device_put(array, next(iter(like.devices())))
+
     def empty(self, like: Any, shape: tuple[int, ...], dtype: str) -> Any:
         with self.module.enable_x64(True):
             return self.module.numpy.zeros(shape, dtype, device=next(iter(like.devices())))
@@ -127,10 +167,10 @@ class _Jax(Framework):
         return self.module.device_put(array, next(iter(like.devices())))
 
     def native_ids(self, ids: Any) -> Any:
-        """int32, which holds every id, unless JAX is in its 64-bit mode."""
+        """int32, unless JAX is in its 64-bit mode or an id is too large for that."""
         native = self.module.dtypes.canonicalize_dtype(np.int64)
         with self.module.enable_x64(True):
-            return ids.astype(native)
+            return ids.astype(native) if ids.max(initial=0) <= np.iinfo(native).max else ids
 
 
 _ARRAY_TYPES = [("torch", "Tensor", _Torch), ("cupy", "ndarray", _CuPy), ("jax", "Array", _Jax)]

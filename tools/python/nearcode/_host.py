@@ -1,7 +1,8 @@
 """Turns host data into a NumPy array that DLPack can describe, copying only what it cannot."""
 
 import sys
-from typing import Any
+from collections.abc import Iterator, Set
+from typing import Any, NoReturn
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,6 +19,22 @@ def as_numpy(data: Any, what: str) -> NDArray[Any]:
     if array.shape == (0,):  # an empty list is no vectors, not one vector of no values
         return array.reshape(0, 0)
     return array if array.flags.aligned else array.copy()
+
+
+def as_int64(data: Any, what: str) -> NDArray[np.int64]:
+    if isinstance(data, range):
+        data = np.arange(data.start, data.stop, data.step)
+    array = np.asarray(list(data) if isinstance(data, Set | Iterator) else data)
+    if array.size and array.dtype.kind not in "iu":
+        refuse_as_integers(array.dtype, what)
+    if array.dtype == np.uint64 and array.max(initial=0) >= 2**63:
+        raise ValueError(f"the {what} hold {array.max()}; expected at most 2^63 - 1")
+    return np.require(array, np.int64, ["C_CONTIGUOUS", "ALIGNED"])
+
+
+def refuse_as_integers(dtype: object, what: str) -> NoReturn:
+    hint = "; `nonzero` gives the positions of a mask" if "bool" in str(dtype) else ""
+    raise TypeError(f"the element type of the {what} is {dtype}; expected integers that int64 holds{hint}")
 
 
 def _type_that_holds(dtype: np.dtype[Any], what: str) -> np.dtype[Any]:

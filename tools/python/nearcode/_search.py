@@ -1,9 +1,9 @@
-"""Exact search."""
+"""Exact search with no index to keep, and what it shares with an index."""
 
 import functools
 import itertools
 import operator
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable
 from typing import Any, Literal, TypeAlias
 
 from nearcode import _core
@@ -14,88 +14,6 @@ from nearcode._frameworks import Framework, common_stream, framework_of
 Array: TypeAlias = Any
 Metric: TypeAlias = Literal["sqeuclidean", "euclidean", "cosine", "inner_product", "manhattan", "hamming"]
 DistanceType: TypeAlias = Literal["float32", "float64"]
-
-
-class Index:
-    """Rows kept on one device for exact search. A row's id is its position. Threads may share an index.
-
-    Args:
-        rows: a matrix with a vector in each row.
-        metric: `inner_product` counts larger as nearer; the others are distances. `hamming` counts the
-            bits that differ between uint8 rows such as `numpy.packbits` makes.
-        device: `auto`, `cpu`, `cuda` or `cuda:N`.
-        memory: a budget for this index alone, in bytes or as a size such as "256M".
-        threads: the most threads that a call computes on; 0 is every core.
-        borrow: refer to `rows`, which must then stay unchanged, instead of copying them.
-        route, precision: force the kernels, and the arithmetic of the first pass, for measurements.
-    """
-
-    def __init__(
-        self,
-        rows: Array,
-        metric: Metric = "sqeuclidean",
-        device: str = "auto",
-        *,
-        memory: int | str | None = None,
-        threads: int = 0,
-        borrow: bool = False,
-        route: str = "auto",
-        precision: str = "auto",
-    ) -> None:
-        context = context_for(device, _integer("threads", threads), memory)
-        options = _core.IndexOptions(str(metric), bool(borrow), str(route), str(precision))
-        framework = framework_of(rows)
-        rows = framework.accept(rows, "base")
-        self._index = _core.Index(context, framework.export(rows), options, framework.stream(rows) or 0)
-
-    def search(
-        self, queries: Array, k: int = 10, *, distance_type: DistanceType = "float32"
-    ) -> tuple[Array, Array]:
-        """The distances and ids of the `k` nearest rows of each query, nearest first.
-
-        Both are of the queries' framework and on their device, with shape (queries, k), or (k,) for a single
-        vector. Where the index has fewer than `k` rows, id -1 and the worst distance fill the rest.
-        """
-        return self.search_with_report(queries, k, distance_type=distance_type)[:2]
-
-    def search_with_report(
-        self, queries: Array, k: int = 10, *, distance_type: DistanceType = "float32"
-    ) -> tuple[Array, Array, _core.Report]:
-        """The results of `search`, and the passes that it took."""
-        framework = framework_of(queries)
-        queries = framework.accept(queries, "queries")
-        return _run(self._index.search, framework, queries, k, distance_type, framework.stream(queries))
-
-    def search_batches(
-        self, batches: Iterable[Array], k: int = 10, *, distance_type: DistanceType = "float32"
-    ) -> Iterator[tuple[Array, Array]]:
-        """The results of `search` for each batch, which is not read until they are asked for."""
-        for number, batch in enumerate(batches):
-            try:
-                results = self.search(batch, k, distance_type=distance_type)
-            except (TypeError, ValueError) as error:
-                error.add_note(f"in batch {number}, counting from 0")
-                raise
-            yield results
-
-    def __len__(self) -> int:
-        return self._index.size
-
-    @property
-    def dimension(self) -> int:
-        return self._index.dimension
-
-    @property
-    def metric(self) -> str:
-        return self._index.metric
-
-    @property
-    def device(self) -> str:
-        """Where the rows are: `cpu` or `cuda:N`."""
-        return self._index.device
-
-    def __repr__(self) -> str:
-        return f"<nearcode.Index of {len(self)} x {self.dimension}, {self.metric}, on {self.device}>"
 
 
 def search(
@@ -167,6 +85,11 @@ def _integer(name: str, value: int) -> int:
         raise TypeError(f"{name} is {value!r}; expected an integer") from None
 
 
+def _check_distance_type(distance_type: DistanceType) -> None:
+    if distance_type not in ("float32", "float64"):
+        raise ValueError(f"distance_type is {distance_type!r}; expected 'float32' or 'float64'")
+
+
 def _run(
     call: Callable[[object, int, object, object, int], _core.Report],
     framework: Framework,
@@ -179,8 +102,7 @@ def _run(
     k = _integer("k", k)
     if not 1 <= k <= _core.max_rows:  # before it sizes an array
         raise ValueError(f"k is {k}; expected 1 to {_core.max_rows}")
-    if distance_type not in ("float32", "float64"):
-        raise ValueError(f"distance_type is {distance_type!r}; expected 'float32' or 'float64'")
+    _check_distance_type(distance_type)
     shape = (queries.shape[0], k) if queries.ndim == 2 else (k,)
     distances, ids = framework.empty_results(queries, shape, distance_type == "float64")
     export = framework.export

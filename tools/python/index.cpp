@@ -1,0 +1,209 @@
+// Ids and labels come in as dense int64 arrays. Results whose size is not known beforehand go out as NumPy's.
+#include "tools/python/index.hpp"
+
+#include <nanobind/stl/filesystem.h>
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/vector.h>
+
+#include "index/file/reader.hpp"
+#include "tools/python/arrays.hpp"
+#include "tools/python/reports.hpp"
+
+namespace nearcode::python {
+namespace {
+
+namespace nb = nanobind;
+using Path = std::filesystem::path;
+using Stream = std::uintptr_t;
+using IntegerArray = nb::ndarray<const std::int64_t, nb::c_contig>;
+using MaybeIntegers = std::optional<IntegerArray>;
+
+Integers view(const char* what, const IntegerArray& array) {
+  return {array.data(), static_cast<std::int64_t>(array.size()), memory_of(what, array.device_type(), array.device_id())};
+}
+
+std::optional<Integers> view(const char* what, const MaybeIntegers& array) {
+  return array ? std::optional(view(what, *array)) : std::nullopt;
+}
+
+template <class T>
+nb::object to_numpy(std::vector<T> values) {
+  auto held = std::make_unique<std::vector<T>>(std::move(values));
+  const nb::capsule owner(held.get(), [](void* vector) noexcept { delete static_cast<std::vector<T>*>(vector); });
+  std::vector<T>& owned = *held.release();
+  return nb::cast(nb::ndarray<nb::numpy, T>(owned.data(), {owned.size()}, owner));
+}
+
+nb::tuple to_numpy(RangeResults results) {
+  return nb::make_tuple(to_numpy(std::move(results.offsets)), to_numpy(std::move(results.distances)),
+                        to_numpy(std::move(results.ids)));
+}
+
+/// A filter, and the arrays that it views.
+struct HeldFilter {
+  [[nodiscard]] Filter filter() const {
+    return {view("allowed ids", allow), view("denied ids", deny), view("labels", labels)};
+  }
+
+  MaybeIntegers allow;
+  MaybeIntegers deny;
+  MaybeIntegers labels;
+};
+
+Filter filter_of(const HeldFilter* held) { return held == nullptr ? Filter() : held->filter(); }
+
+/// An index, and what must outlive it.
+struct HeldIndex {
+  /// Returns `call(context)`, without the GIL.
+  template <class Call>
+  auto run(Stream stream, const Call& call) const {
+    return run_interruptibly(context, stream, call);
+  }
+
+  Context context;
+  Input borrowed;
+  Index index;
+};
+
+void build(HeldIndex* self, const Context& shared, const Input& rows, const IndexOptions& options,
+           const MaybeIntegers& ids, const MaybeIntegers& labels, Stream stream) {
+  const Vectors base = base_view(rows);
+  const RowTags tags{view("ids", ids), view("labels", labels)};
+  Index index =
+      run_interruptibly(shared, stream, [&](const Context& context) { return Index(context, base, options, tags); });
+  new (self) HeldIndex{shared, options.borrow ? rows : Input(), std::move(index)};
+}
+
+TimedReport search(const HeldIndex& held, const HeldFilter* limits, const Input& queries, std::int64_t k,
+                   const Output& distances, const Output& ids, Stream stream) {
+  const Vectors vectors = queries_view(queries, held.index.dimension());
+  const Results results = results_view(distances, ids, vectors.rows, k);
+  const Filter filter = filter_of(limits);
+  return run_search(held.context, stream,
+                    [&](const Context& context) { return held.index.search(context, vectors, results, filter); });
+}
+
+nb::tuple range_search(const HeldIndex& held, const HeldFilter* limits, const Input& queries, double radius,
+                       Stream stream) {
+  const Vectors vectors = queries_view(queries, held.index.dimension());
+  const Filter filter = filter_of(limits);
+  return to_numpy(
+      held.run(stream, [&](const Context& context) { return held.index.range_search(context, vectors, radius, filter); }));
+}
+
+void stream_range_search(const HeldIndex& held, const HeldFilter* limits, const Input& queries, double radius,
+                         Stream stream, const nb::callable& take) {
+  const Vectors vectors = queries_view(queries, held.index.dimension());
+  const Filter filter = filter_of(limits);
+  const RangeSink sink = [&](std::int64_t first_query, RangeResults& batch) {
+    const nb::gil_scoped_acquire gil;
+    take(first_query, to_numpy(std::move(batch)));
+  };
+  held.run(stream, [&](const Context& context) { held.index.range_search(context, vectors, radius, sink, filter); });
+}
+
+nb::tuple near_duplicates(const HeldIndex& held, double radius) {
+  Pairs all;
+  const auto append = [](auto& to, const auto& from) { to.insert(to.end(), from.begin(), from.end()); };
+  held.run(0, [&](const Context& context) {
+    held.index.near_duplicates(context, radius, [&](const Pairs& batch) {
+      append(all.lower, batch.lower);
+      append(all.higher, batch.higher);
+      append(all.distances, batch.distances);
+    });
+  });
+  return nb::make_tuple(to_numpy(std::move(all.lower)), to_numpy(std::move(all.higher)),
+                        to_numpy(std::move(all.distances)));
+}
+
+std::int64_t add(HeldIndex& held, const Input& rows, const MaybeIntegers& ids, const MaybeIntegers& labels,
+                 bool replaces, Stream stream) {
+  const Vectors vectors = queries_view(rows, held.index.dimension(), "new rows");
+  const RowTags tags{view("ids", ids), view("labels", labels)};
+  return held.run(stream, [&](const Context& context) {
+    return held.index.add(context, vectors, tags, replaces ? IfPresent::replace : IfPresent::refuse);
+  });
+}
+
+std::int64_t remove(HeldIndex& held, const IntegerArray& ids, Stream stream) {
+  const Integers list = view("ids", ids);
+  return held.run(stream, [&](const Context& context) { return held.index.remove(context, list); });
+}
+
+/// `rows` is a dense matrix that the package has made.
+void get(const HeldIndex& held, const IntegerArray& ids, const Input& rows, Stream stream) {
+  const Integers list = view("ids", ids);
+  const Vectors to = base_view(rows);
+  held.run(stream, [&](const Context& context) {
+    held.index.get(context, list, const_cast<void*>(to.data), to.type, to.device);
+  });
+}
+
+nb::object labels_of(const HeldIndex& held, const IntegerArray& ids, Stream stream) {
+  const Integers list = view("ids", ids);
+  return to_numpy(held.run(stream, [&](const Context& context) { return held.index.labels_of(context, list); }));
+}
+
+nb::list label_names(const HeldIndex& held) {
+  nb::list names;
+  for (const std::string& name : held.index.label_names()) names.append(nb::bytes(name.data(), name.size()));
+  return names;
+}
+
+void save(const HeldIndex& held, const Path& path) {
+  held.run(0, [&](const Context& context) { held.index.save(context, path); });
+}
+
+nb::bytes to_bytes(const HeldIndex& held) {
+  const std::string bytes = held.run(0, [&](const Context& context) { return held.index.to_bytes(context); });
+  return nb::bytes(bytes.data(), bytes.size());
+}
+
+HeldIndex load(const Context& shared, const Path& path) {
+  return {shared, {}, run_interruptibly(shared, 0, [&](const Context& context) { return Index::load(context, path); })};
+}
+
+HeldIndex from_bytes(const Context& shared, const nb::bytes& saved) {
+  const std::string_view bytes(saved.c_str(), saved.size());
+  return {shared, {},
+          run_interruptibly(shared, 0, [&](const Context& context) { return Index::from_bytes(context, bytes); })};
+}
+
+}  // namespace
+
+void bind_index(nb::module_& module) {
+  const auto needed = nb::arg();
+  const auto may_be_none = nb::arg().none();
+  nb::class_<HeldFilter>(module, "Filter")
+      .def(nb::init<MaybeIntegers, MaybeIntegers, MaybeIntegers>(), may_be_none, may_be_none, may_be_none);
+  nb::class_<HeldIndex>(module, "Index")
+      .def("__init__", build, needed, needed, needed, may_be_none, may_be_none, needed)
+      .def("search", search, may_be_none, needed, needed, needed, needed, needed)
+      .def("range_search", range_search, may_be_none, needed, needed, needed)
+      .def("stream_range_search", stream_range_search, may_be_none, needed, needed, needed, needed)
+      .def("near_duplicates", near_duplicates)
+      .def("radius_of_similarity",
+           [](const HeldIndex& held, double similarity) { return held.index.radius_of_similarity(similarity); })
+      .def("add", add, needed, may_be_none, may_be_none, needed, needed)
+      .def("remove", remove)
+      .def("get", get)
+      .def("labels_of", labels_of)
+      .def("label_names", label_names)
+      .def("contains", [](const HeldIndex& held, std::int64_t id) { return held.index.contains(id); })
+      .def("ids", [](const HeldIndex& held) { return to_numpy(held.index.ids()); })
+      .def("snapshot",
+           [](const HeldIndex& held) { return HeldIndex{held.context, held.borrowed, held.index.snapshot()}; })
+      .def("save", save)
+      .def("to_bytes", to_bytes)
+      .def_prop_ro("size", [](const HeldIndex& held) { return held.index.size(); })
+      .def_prop_ro("dimension", [](const HeldIndex& held) { return held.index.dimension(); })
+      .def_prop_ro("element_type", [](const HeldIndex& held) { return to_string(held.index.element_type()); })
+      .def_prop_ro("metric", [](const HeldIndex& held) { return to_string(held.index.metric()); })
+      .def_prop_ro("device", [](const HeldIndex& held) { return to_string(held.index.device()); });
+  module.def("load_index", load);
+  module.def("index_from_bytes", from_bytes);
+  module.def("saved_kind", file::kind_of);
+}
+
+}  // namespace nearcode::python

@@ -1,0 +1,314 @@
+"""An index: its searches, its updates and its file."""
+
+import functools
+import os
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, Self, TypeAlias, TypedDict, Unpack
+
+import numpy as np
+from numpy.typing import NDArray
+
+from nearcode import _core
+from nearcode._contexts import context_for
+from nearcode._files import Path
+from nearcode._frameworks import Framework, common_stream, framework_of
+from nearcode._search import Array, DistanceType, Metric, _check_distance_type, _integer, _run
+
+# An array of any framework, or a list, set or range.
+Integers: TypeAlias = Any
+# The arguments of `context_for`.
+_Place: TypeAlias = tuple[str, int, int | str | None]
+
+
+class Filter(TypedDict, total=False):
+    """The keywords that limit a search to the rows that pass all of them."""
+
+    allow: Integers | None  # only these ids
+    deny: Integers | None  # none of these ids
+    labels: Integers | None  # the label that a query's rows must have: one for each query, or one for all
+
+
+class Index:
+    """Rows kept on one device for exact search. Threads may search and update an index at once.
+
+    Args:
+        rows: a matrix with a vector in each row. It may have none.
+        metric: `inner_product` counts larger as nearer; the others are distances. `hamming` counts the
+            bits that differ between uint8 rows such as `numpy.packbits` makes.
+        device: `auto`, `cpu`, `cuda` or `cuda:N`.
+        ids: distinct integers from 0 to 2^63 - 1, one for each row; by default its position.
+        labels: an integer for each row, or one for all, which searches can be limited to.
+        memory: a budget for this index alone, in bytes or as a size such as "256M".
+        threads: the most threads that a call computes on; 0 is every core.
+        borrow: refer to `rows`, which must then stay unchanged, instead of copying them.
+        route, precision: force the kernels, and the arithmetic of the first pass, for measurements.
+    """
+
+    def __init__(
+        self,
+        rows: Array,
+        metric: Metric = "sqeuclidean",
+        device: str = "auto",
+        *,
+        ids: Integers | None = None,
+        labels: Integers | None = None,
+        memory: int | str | None = None,
+        threads: int = 0,
+        borrow: bool = False,
+        route: str = "auto",
+        precision: str = "auto",
+    ) -> None:
+        self._place: _Place = str(device), _integer("threads", threads), memory
+        context = context_for(*self._place)
+        options = _core.IndexOptions(str(metric), bool(borrow), str(route), str(precision))
+        call = _Arguments(rows, "base")
+        tags = call.integers(ids, "ids"), call.labels(labels)
+        self._index = _core.Index(context, call.export(), options, *tags, call.stream or 0)
+
+    def search(
+        self, queries: Array, k: int = 10, *, distance_type: DistanceType = "float32", **only: Unpack[Filter]
+    ) -> tuple[Array, Array]:
+        """The distances and ids of the `k` nearest rows of each query, nearest first.
+
+        Both are of the queries' framework and on their device, with shape (queries, k), or (k,) for a single
+        vector. Where fewer than `k` rows pass `allow`, `deny` and `labels`, id -1 and the worst distance fill
+        the rest.
+        """
+        return self.search_with_report(queries, k, distance_type=distance_type, **only)[:2]
+
+    def search_with_report(
+        self, queries: Array, k: int = 10, *, distance_type: DistanceType = "float32", **only: Unpack[Filter]
+    ) -> tuple[Array, Array, _core.Report]:
+        """The results of `search`, and the passes that it took."""
+        call = _Arguments(queries, "queries")
+        search = functools.partial(self._index.search, call.filter(**only) if only else None)
+        return _run(search, call.framework, call.vectors, k, distance_type, call.stream)
+
+    def search_batches(
+        self,
+        batches: Iterable[Array],
+        k: int = 10,
+        *,
+        distance_type: DistanceType = "float32",
+        **only: Unpack[Filter],
+    ) -> Iterator[tuple[Array, Array]]:
+        """The results of `search` for each batch, which is not read until they are asked for."""
+        for number, batch in enumerate(batches):
+            try:
+                results = self.search(batch, k, distance_type=distance_type, **only)
+            except (TypeError, ValueError) as error:
+                error.add_note(f"in batch {number}, counting from 0")
+                raise
+            yield results
+
+    def range_search(
+        self,
+        queries: Array,
+        radius: float | None = None,
+        *,
+        min_similarity: float | None = None,
+        distance_type: DistanceType = "float32",
+        **only: Unpack[Filter],
+    ) -> tuple[Array, Array, Array]:
+        """Offsets, distances and ids. Query `i` has those from `offsets[i]` to `offsets[i + 1]`, in order.
+
+        Args:
+            radius: the largest distance, or the smallest inner product. A row at exactly that is included.
+            min_similarity: under cosine, the smallest cosine, in place of a radius.
+        """
+        _check_distance_type(distance_type)
+        call = _Arguments(queries, "queries")
+        limits = call.filter(**only) if only else None
+        found = self._index.range_search(
+            limits, call.export(), self._radius(radius, min_similarity), call.stream or 0
+        )
+        return call.range_results(found, distance_type)
+
+    def stream_range_search(
+        self,
+        take: Callable[[int, Array, Array, Array], object],
+        queries: Array,
+        radius: float | None = None,
+        *,
+        min_similarity: float | None = None,
+        distance_type: DistanceType = "float32",
+        **only: Unpack[Filter],
+    ) -> None:
+        """Calls `take(first_query, offsets, distances, ids)` with a few million results at a time."""
+        _check_distance_type(distance_type)
+        call = _Arguments(queries, "queries")
+        self._index.stream_range_search(
+            call.filter(**only) if only else None,
+            call.export(),
+            self._radius(radius, min_similarity),
+            call.stream or 0,
+            lambda first_query, found: take(first_query, *call.range_results(found, distance_type)),
+        )
+
+    def near_duplicates(
+        self,
+        radius: float | None = None,
+        *,
+        min_similarity: float | None = None,
+        distance_type: DistanceType = "float32",
+    ) -> tuple[NDArray[np.int64], NDArray[np.int64], NDArray[Any]]:
+        """The lower id, the higher id and the distance of each pair of rows within `radius` of each other."""
+        _check_distance_type(distance_type)
+        lower, higher, distances = self._index.near_duplicates(self._radius(radius, min_similarity))
+        return lower, higher, _rounded(distances, distance_type)
+
+    def add(
+        self,
+        rows: Array,
+        ids: Integers | None = None,
+        *,
+        labels: Integers | None = None,
+        replace: bool = False,
+    ) -> Array:
+        """Copies in a matrix or one vector, and returns `ids`, or the automatic ones as a NumPy array.
+
+        Automatic ids count on from the highest that the index has ever held. An id that it holds now is
+        refused, unless `replace` is set.
+        """
+        call = _Arguments(rows, "new rows")
+        tags = call.integers(ids, "ids"), call.labels(labels)
+        first = self._index.add(call.export(), *tags, bool(replace), call.stream or 0)
+        return first + np.arange(call.count()) if ids is None else ids
+
+    def remove(self, ids: Integers) -> int:
+        """Returns how many rows it removed. Ids that the index lacks do not matter."""
+        framework = framework_of(ids)
+        array = framework.integers(ids, "ids")
+        return self._index.remove(framework.export_integers(array), framework.stream(array) or 0)
+
+    def get(self, ids: Integers) -> Array:
+        """The row of each id, in the ids' framework and on their device."""
+        framework, index = framework_of(ids), self._index.snapshot()
+        array = framework.integers(ids, "ids")
+        dtype = index.element_type
+        if dtype == "bfloat16" and not framework.has_bfloat16:
+            dtype = "float32"
+        rows = framework.empty(ids, (int(np.prod(array.shape)), index.dimension), dtype)
+        index.get(framework.export_integers(array), framework.export(rows), framework.stream(array) or 0)
+        return rows if array.ndim == 1 else rows.reshape(*array.shape, index.dimension)
+
+    def labels_of(self, ids: Integers) -> NDArray[np.int64]:
+        framework = framework_of(ids)
+        array = framework.integers(ids, "ids")
+        labels = self._index.labels_of(framework.export_integers(array), framework.stream(array) or 0)
+        return labels.reshape(tuple(array.shape))
+
+    def ids(self) -> NDArray[np.int64]:
+        """The ids of all the rows, in rising order."""
+        return self._index.ids()
+
+    def label_names(self) -> list[str]:
+        """The words for the labels 0, 1, 2 and so on, if `nearcode build` took them from a text file."""
+        return [name.decode(errors="surrogateescape") for name in self._index.label_names()]
+
+    def snapshot(self) -> Self:
+        """An index with the present rows, in the same memory. Updates of one do not show in the other."""
+        return self._wrap(self._index.snapshot(), self._place)
+
+    def save(self, path: Path) -> None:
+        """Writes a file for `nearcode.load` and the command line. It appears whole or not at all."""
+        self._index.save(os.fspath(path))
+
+    def __len__(self) -> int:
+        return self._index.size
+
+    def __contains__(self, id: int) -> bool:
+        return 0 <= (id := _integer("id", id)) < 2**63 and self._index.contains(id)
+
+    @property
+    def dimension(self) -> int:
+        return self._index.dimension
+
+    @property
+    def metric(self) -> str:
+        return self._index.metric
+
+    @property
+    def device(self) -> str:
+        """Where the rows are: `cpu` or `cuda:N`."""
+        return self._index.device
+
+    def __repr__(self) -> str:
+        return f"<nearcode.Index of {len(self)} x {self.dimension}, {self.metric}, on {self.device}>"
+
+    def __copy__(self) -> Self:
+        return self.snapshot()
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**self.__dict__, "_index": self._index.to_bytes()}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        self.__dict__.update(state)
+        self._index = _core.index_from_bytes(context_for(*self._place), state["_index"])
+
+    @classmethod
+    def _wrap(cls, held: _core.Index, place: _Place) -> Self:
+        index = cls.__new__(cls)
+        index._index, index._place = held, place
+        return index
+
+    def _radius(self, radius: float | None, min_similarity: float | None) -> float:
+        if radius is not None and min_similarity is None:
+            return float(radius)
+        if radius is None and min_similarity is not None:
+            return self._index.radius_of_similarity(float(min_similarity))
+        raise TypeError(f"radius is {radius} and min_similarity is {min_similarity}; expected one of them")
+
+
+def _rounded(distances: NDArray[np.float64], distance_type: DistanceType) -> NDArray[Any]:
+    with np.errstate(over="ignore"):  # as in `search`, a distance beyond float32's range is infinite
+        return distances.astype(distance_type, copy=False)
+
+
+class _Arguments:
+    """A call's vectors, the integers that go with them, and the stream on which all of those are ready."""
+
+    __slots__ = ("framework", "stream", "vectors")
+
+    def __init__(self, vectors: Array, what: str) -> None:
+        self.framework: Framework = framework_of(vectors)
+        self.vectors = self.framework.accept(vectors, what)
+        self.stream = self.framework.stream(self.vectors)
+
+    def export(self) -> object:
+        return self.framework.export(self.vectors)
+
+    def count(self) -> int:
+        return int(self.vectors.shape[0]) if self.vectors.ndim == 2 else 1
+
+    def integers(self, values: Integers | None, what: str) -> object:
+        if values is None:
+            return None
+        framework = framework_of(values)
+        array = framework.integers(values, what)
+        self.stream = common_stream(framework, array, self.stream)
+        return framework.export_integers(array)
+
+    def labels(self, values: Integers | None) -> object:
+        is_one_for_all = isinstance(values, int | np.integer)
+        return self.integers(np.full(self.count(), values) if is_one_for_all else values, "labels")
+
+    def filter(
+        self,
+        allow: Integers | None = None,
+        deny: Integers | None = None,
+        labels: Integers | None = None,
+        **others: object,
+    ) -> _core.Filter:
+        if others:
+            raise TypeError(f"there is no keyword {next(iter(others))!r}; a filter is allow, deny or labels")
+        return _core.Filter(
+            self.integers(allow, "allowed ids"), self.integers(deny, "denied ids"), self.labels(labels)
+        )
+
+    def range_results(
+        self, found: tuple[Any, Any, Any], distance_type: DistanceType
+    ) -> tuple[Array, Array, Array]:
+        offsets, distances, ids = found
+        move, native = functools.partial(self.framework.from_numpy, self.vectors), self.framework.native_ids
+        return native(move(offsets)), move(_rounded(distances, distance_type)), native(move(ids))
