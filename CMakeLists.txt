@@ -66,6 +66,14 @@ add_library(nearcode_objects OBJECT
   index/file/writer.cpp
   index/index.cpp
   index/kmeans/feed.cpp
+  index/kmeans/kmeans.cpp
+  index/kmeans/revival.cpp
+  index/kmeans/run.cpp
+  index/kmeans/schedule.cpp
+  index/kmeans/seeding.cpp
+  index/kmeans/state.cpp
+  index/kmeans/trainer.cpp
+  index/least_squares.cpp
   index/live/contents.cpp
   index/live/filtered.cpp
   index/live/integers.cpp
@@ -77,14 +85,6 @@ add_library(nearcode_objects OBJECT
   index/live/selection.cpp
   index/live/stream.cpp
   index/live/update.cpp
-  index/kmeans/kmeans.cpp
-  index/kmeans/revival.cpp
-  index/kmeans/run.cpp
-  index/kmeans/schedule.cpp
-  index/kmeans/seeding.cpp
-  index/kmeans/state.cpp
-  index/kmeans/trainer.cpp
-  index/least_squares.cpp
   index/pairwise.cpp
   index/self.cpp
   index/set_checks.cpp)

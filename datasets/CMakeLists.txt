@@ -7,6 +7,7 @@ target_sources(nearcode_objects PRIVATE
   hdf5.cpp
   hdf5_heap.cpp
   input_stream.cpp
+  integers.cpp
   layout.cpp
   matrix_file.cpp
   neighbors.cpp

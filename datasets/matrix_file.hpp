@@ -42,7 +42,7 @@ Location locate_output(const std::filesystem::path& path, const std::string& dat
 /// Sees through links and other spellings, also of a file that does not exist yet.
 bool is_same_file(const std::filesystem::path& left, const std::filesystem::path& right);
 
-void require_not_an_input(const std::filesystem::path& output,
-                          const std::vector<std::filesystem::path>& inputs);
+NEARCODE_API void require_not_an_input(const std::filesystem::path& output,
+                                       const std::vector<std::filesystem::path>& inputs);
 
 }  // namespace nearcode::datasets

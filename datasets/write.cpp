@@ -95,7 +95,7 @@ class TableWriter final : public ResultWriter {
       : stream_(stream),
         name_(std::move(name)),
         header_(fmt::format("query\trank\tid\t{}{}{}\n", to_string(metric),
-                            labels.of_query ? "\tquery_label" : "", labels.of_rows.empty() ? "" : "\tlabel")),
+                            labels.of_query ? "\tquery_label" : "", labels.of_id ? "\tlabel" : "")),
         distance_type_(distance_type),
         labels_(std::move(labels)) {}
 
@@ -114,7 +114,7 @@ class TableWriter final : public ResultWriter {
           buffer_.put_text(*distances++, labels_.of_query || has_row_labels() ? '\t' : '\n');
           if (labels_.of_query) buffer_.put(query_label + (has_row_labels() ? '\t' : '\n'));
           if (has_row_labels())
-            buffer_.put((*ids < 0 ? "" : text::label_for_table(labels_.of_rows[*ids])) + '\n');
+            buffer_.put((*ids < 0 ? "" : text::label_for_table(labels_.of_id(*ids))) + '\n');
         }
       }
     });
@@ -124,7 +124,7 @@ class TableWriter final : public ResultWriter {
   void finish() override { buffer_.flush(); }
 
  private:
-  [[nodiscard]] bool has_row_labels() const { return !labels_.of_rows.empty(); }
+  [[nodiscard]] bool has_row_labels() const { return labels_.of_id != nullptr; }
 
   /// The header waits for the first results, so that a search that is refused writes nothing.
   void send(std::string_view lines) {
@@ -176,6 +176,7 @@ std::unique_ptr<ResultWriter> write_files(const ResultFiles& files, std::int64_t
 
 std::unique_ptr<ResultWriter> write_table(std::FILE* stream, std::string name, Metric metric,
                                           ElementType distance_type, TableLabels labels) {
+  if (!labels.of_rows.empty()) labels.of_id = [rows = labels.of_rows](std::int64_t id) { return rows[id]; };
   return std::make_unique<TableWriter>(stream, std::move(name), metric, distance_type, std::move(labels));
 }
 

@@ -152,6 +152,8 @@ NEARCODE_API std::unique_ptr<TruthWriter> write_truth(const std::filesystem::pat
 struct TableLabels {
   std::function<std::string(std::int64_t query)> of_query = {};  ///< called once for each, in order
   std::span<const std::string> of_rows = {};
+  std::function<std::string(std::int64_t id)> of_id =
+      {};  ///< in place of `of_rows`, where ids are not positions
 };
 
 /// Writes a tab-separated line for each result under the header `query rank id <metric>`. A distance has

@@ -1,4 +1,4 @@
-nearcode_add_test(cli_test files_test.cpp manners_test.cpp pairwise_test.cpp search_test.cpp siftsmall_test.cpp)
+nearcode_add_test(cli_test files_test.cpp index_test.cpp manners_test.cpp pairwise_test.cpp search_test.cpp siftsmall_test.cpp)
 add_dependencies(cli_test nearcode_cli)
 
 find_package(nlohmann_json REQUIRED)

@@ -3,6 +3,7 @@ find_package(nlohmann_json REQUIRED)
 
 add_executable(nearcode_cli
   arguments.cpp
+  base.cpp
   catalogue.cpp
   codecs.cpp
   convert.cpp

@@ -28,13 +28,25 @@ constexpr const char* search_footer = R"(Vector files, which may end in .gz, or 
 
 Without an output file it prints the tab-separated columns query, rank, id and distance,
 counting from 0, and any labels. When k is more than the rows, the rest have id -1.
+BASE may be an index from nearcode build. Files of ids and labels are .npy, or text with
+an integer on each line.
 
 Examples:
   nearcode search base.npy queries.csv -k 5 --metric cosine
   grep '^king ' glove.txt | nearcode search glove.txt - --metric cosine
   nearcode search base.fvecs --self -k 32 --ids graph.npy
+  nearcode search base.index queries.npy --allow in_stock.txt
+  nearcode search photos.npy --self --metric cosine --min-similarity 0.98
   nearcode search sift_base.fvecs sift_query.fvecs -k 100 --truth sift.hdf5
   nearcode search codes.npy huge.fbin -k 1 --device cuda --ids ids.npy --distances distances.npy)";
+
+constexpr const char* build_footer =
+    R"(The index keeps the rows, the metric, and any ids and labels. Use it as the BASE of
+nearcode search, or load it in Python or C++.
+
+Examples:
+  nearcode build glove.txt --metric cosine -o glove.index
+  nearcode build base.npy --row-ids ids.npy --row-labels shops.txt -o base.index)";
 
 constexpr const char* convert_footer =
     R"(The names give the formats, which nearcode search --help lists. A value that would change
@@ -240,10 +252,67 @@ void add_convert(CLI::App& app, ConvertArguments& arguments) {
   command.callback([&arguments] { run_convert(arguments); });
 }
 
+std::vector<CLI::Option*> add_tag_options(CLI::App& command, BaseArguments& base) {
+  return {add_value(command, "--row-ids", "FILE", base.row_ids, parse_path,
+                    "An id for each row of BASE (default: its position)"),
+          add_value(command, "--row-labels", "FILE", base.row_labels, parse_path,
+                    "An integer label for each row of BASE, in place of a text file's own")};
+}
+
+void add_build(CLI::App& app, BuildArguments& arguments) {
+  CLI::App& command = *app.add_subcommand("build", "Save vectors as an index");
+  command.footer(build_footer);
+  add_value(command, "BASE", "FILE", arguments.base.path, parse_path, "The rows")->required();
+  add_value(command, "-o,--output", "FILE", arguments.output, parse_path, "The index to write")->required();
+  const CLI::Option* metric = add_value(command, "--metric", "METRIC", arguments.metric, parse_metric,
+                                        "As for search; sqeuclidean by default");
+  add_tag_options(command, arguments.base);
+  add_context_options(command, arguments.context);
+  add_read_options(command, arguments.base.options);
+  command.callback([&arguments, metric] {
+    arguments.base.has_metric = metric->count() > 0;
+    run_build(arguments);
+  });
+}
+
+double parse_number(const std::string& text) {
+  double number = 0;
+  const char* end = text.data() + text.size();
+  const auto [stop, error] = std::from_chars(text.data(), end, number);
+  if (error == std::errc() && stop == end) return number;
+  throw InvalidInput(fmt::format("the value is '{}'; expected a number", text));
+}
+
+/// For `search`, once it has its other options.
+void add_filters_and_ranges(CLI::App& command, SearchArguments& arguments) {
+  for (CLI::Option* option : add_tag_options(command, arguments.base))
+    option->group("Filters")->excludes("--truth");
+  for (CLI::Option* option :
+       {add_value(command, "--allow", "FILE", arguments.allow, parse_path, "Find only these ids"),
+        add_value(command, "--deny", "FILE", arguments.deny, parse_path, "Find none of these ids"),
+        add_value(command, "--wanted-labels", "FILE", arguments.wanted_labels, parse_path,
+                  "For each query, the integer label that its rows must have"),
+        command
+            .add_flag("--same-label", arguments.wants_same_label,
+                      "The same, from the label columns of QUERIES")
+            ->excludes("--wanted-labels")}) {
+    option->group("Filters")->excludes("--self", "--truth");
+  }
+  for (CLI::Option* option : {add_value(command, "--radius", "R", arguments.radius, parse_number,
+                                        "Find every row within this distance, or from this inner product up"),
+                              add_value(command, "--min-similarity", "S", arguments.min_similarity,
+                                        parse_number, "Find every row from this cosine up")
+                                  ->excludes("--radius")}) {
+    option->group("Ranges; with --self they give each near pair once")
+        ->excludes("-k", "--ids", "--distances", "--truth");
+  }
+}
+
 void add_search(CLI::App& app, SearchArguments& arguments) {
   CLI::App& command = *app.add_subcommand("search", "Find the nearest rows of BASE for each row of QUERIES");
   command.footer(search_footer);
-  add_value(command, "BASE", "FILE", arguments.base.path, parse_path, "The rows to search")->required();
+  add_value(command, "BASE", "FILE", arguments.base.path, parse_path, "The rows to search, or a saved index")
+      ->required();
   CLI::Option* queries =
       add_value(command, "QUERIES", "FILE", arguments.queries.path, parse_path, "The queries, of any number");
   CLI::Option* self =
@@ -271,9 +340,11 @@ void add_search(CLI::App& app, SearchArguments& arguments) {
       ->excludes(self);
   command.add_flag("-v,--verbose", arguments.verbose,
                    "Report the device, times and passes on standard error");
+  add_filters_and_ranges(command, arguments);
   add_read_options(command, arguments.base.options);
   add_query_options(command, arguments.queries.options);
-  command.callback([&arguments] {
+  command.callback([&arguments, metric = command.get_option("--metric")] {
+    arguments.base.has_metric = metric->count() > 0;
     if (arguments.queries.path.empty() && !arguments.is_self) throw CLI::RequiredError("QUERIES or --self");
     inherit(arguments.queries.options, arguments.base.options);
     run_search(arguments);
@@ -309,7 +380,9 @@ void add_info(CLI::App& app, InfoArguments& arguments) {
                                 "The rows of the base");
   CLI::Option* dimension = add_value(command, "--dimension", "N", arguments.dimension,
                                      whole_number<std::int64_t>(1, max_dimension), "The length of a row");
-  add_value(command, "FILE", "FILE", arguments.file.path, parse_path, "A file of vectors")->excludes(rows);
+  add_value(command, "FILE", "FILE", arguments.file.path, parse_path,
+            "A file of vectors, or one that nearcode saved")
+      ->excludes(rows);
   rows->needs(dimension);
   dimension->needs(rows);
   add_value(command, "--queries", "N", arguments.queries, whole_number<std::int64_t>(1),
@@ -464,6 +537,7 @@ void run_command_line(int count, const char* const* words) {
   CLI::App app("Exact nearest-neighbour search on GPUs and CPUs", "nearcode");
   app.set_version_flag("--version", fmt::format("nearcode {}", version()));
   app.require_subcommand(0, 1);
+  BuildArguments build;
   SearchArguments search;
   TrainArguments train;
   CodingArguments coding;
@@ -473,6 +547,7 @@ void run_command_line(int count, const char* const* words) {
   EvalArguments eval;
   FetchArguments fetch;
   ContextOptions demo;
+  add_build(app, build);
   add_search(app, search);
   add_train(app, train);
   add_encode_and_decode(app, coding);

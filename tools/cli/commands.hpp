@@ -22,14 +22,33 @@ struct InputArguments {
   datasets::ReadOptions options;
 };
 
+struct BaseArguments : InputArguments {
+  std::optional<std::filesystem::path> row_ids;
+  std::optional<std::filesystem::path> row_labels;
+  bool has_metric = false;  ///< one was asked for, which a saved index must then have
+};
+
+struct BuildArguments {
+  BaseArguments base;
+  ContextOptions context;
+  Metric metric = Metric::sqeuclidean;
+  std::filesystem::path output;
+};
+
 struct SearchArguments {
   SearchSettings settings;
-  InputArguments base;
+  BaseArguments base;
   InputArguments queries;
   std::optional<std::filesystem::path> ids;
   std::optional<std::filesystem::path> distances;
   std::optional<std::filesystem::path> truth;
   ElementType distance_type = ElementType::float32;
+  std::optional<std::filesystem::path> allow;
+  std::optional<std::filesystem::path> deny;
+  std::optional<std::filesystem::path> wanted_labels;
+  bool wants_same_label = false;  ///< as the query has in its own file
+  std::optional<double> radius;
+  std::optional<double> min_similarity;
   bool is_self = false;  ///< the base is its own queries
   bool verbose = false;
 };
@@ -60,6 +79,7 @@ struct InfoArguments {
 };
 
 void run_search(const SearchArguments& arguments);
+void run_build(const BuildArguments& arguments);
 void run_convert(const ConvertArguments& arguments);
 void run_pairwise(const PairwiseArguments& arguments);
 void describe_file(const InputArguments& input);

@@ -7,7 +7,8 @@
 #include "datasets/text/labels.hpp"
 #include "index/file/reader.hpp"
 #include "tools/cli/codecs.hpp"
-#include "tools/cli/commands.hpp"
+#include "index/live/saved.hpp"
+#include "tools/cli/base.hpp"
 #include "tools/cli/reading.hpp"
 
 namespace nearcode::cli {
@@ -45,6 +46,14 @@ bool describe_truth(const std::filesystem::path& path) {
   return true;
 }
 
+void describe_index(const std::filesystem::path& path) {
+  const live::SavedIndex saved = live::describe_saved(Context(), path);
+  fmt::print(
+      "format: nearcode index\nrows: {}\ndimension: {}\ntype: {}\nmetric: {}\nhighest id: {}\nlabels: {}\n",
+      saved.rows, saved.dimension, to_string(saved.type), to_string(saved.metric), saved.highest_id,
+      saved.has_labels ? "yes" : "no");
+}
+
 /// A file that does not state its rows is read to count them.
 std::string describe_vectors(const InputArguments& input) {
   Progress progress("counting");
@@ -68,6 +77,7 @@ std::string describe_vectors(const InputArguments& input) {
 
 void describe_file(const InputArguments& input) {
   if (file::kind_of(input.path) == "codec") return describe_codec(input.path);
+  if (is_saved_index(input.path)) return describe_index(input.path);
   const datasets::Location location = datasets::locate(input.path);
   const std::optional<datasets::Format> format = datasets::format_of(location.file);
   if (format && format->family == datasets::Family::hdf5 && location.dataset.empty()) {

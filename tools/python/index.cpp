@@ -20,7 +20,8 @@ using IntegerArray = nb::ndarray<const std::int64_t, nb::c_contig>;
 using MaybeIntegers = std::optional<IntegerArray>;
 
 Integers view(const char* what, const IntegerArray& array) {
-  return {array.data(), static_cast<std::int64_t>(array.size()), memory_of(what, array.device_type(), array.device_id())};
+  return {array.data(), static_cast<std::int64_t>(array.size()),
+          memory_of(what, array.device_type(), array.device_id())};
 }
 
 std::optional<Integers> view(const char* what, const MaybeIntegers& array) {
@@ -30,7 +31,8 @@ std::optional<Integers> view(const char* what, const MaybeIntegers& array) {
 template <class T>
 nb::object to_numpy(std::vector<T> values) {
   auto held = std::make_unique<std::vector<T>>(std::move(values));
-  const nb::capsule owner(held.get(), [](void* vector) noexcept { delete static_cast<std::vector<T>*>(vector); });
+  const nb::capsule owner(held.get(),
+                          [](void* vector) noexcept { delete static_cast<std::vector<T>*>(vector); });
   std::vector<T>& owned = *held.release();
   return nb::cast(nb::ndarray<nb::numpy, T>(owned.data(), {owned.size()}, owner));
 }
@@ -70,8 +72,8 @@ void build(HeldIndex* self, const Context& shared, const Input& rows, const Inde
            const MaybeIntegers& ids, const MaybeIntegers& labels, Stream stream) {
   const Vectors base = base_view(rows);
   const RowTags tags{view("ids", ids), view("labels", labels)};
-  Index index =
-      run_interruptibly(shared, stream, [&](const Context& context) { return Index(context, base, options, tags); });
+  Index index = run_interruptibly(
+      shared, stream, [&](const Context& context) { return Index(context, base, options, tags); });
   new (self) HeldIndex{shared, options.borrow ? rows : Input(), std::move(index)};
 }
 
@@ -80,16 +82,18 @@ TimedReport search(const HeldIndex& held, const HeldFilter* limits, const Input&
   const Vectors vectors = queries_view(queries, held.index.dimension());
   const Results results = results_view(distances, ids, vectors.rows, k);
   const Filter filter = filter_of(limits);
-  return run_search(held.context, stream,
-                    [&](const Context& context) { return held.index.search(context, vectors, results, filter); });
+  return run_search(held.context, stream, [&](const Context& context) {
+    return held.index.search(context, vectors, results, filter);
+  });
 }
 
 nb::tuple range_search(const HeldIndex& held, const HeldFilter* limits, const Input& queries, double radius,
                        Stream stream) {
   const Vectors vectors = queries_view(queries, held.index.dimension());
   const Filter filter = filter_of(limits);
-  return to_numpy(
-      held.run(stream, [&](const Context& context) { return held.index.range_search(context, vectors, radius, filter); }));
+  return to_numpy(held.run(stream, [&](const Context& context) {
+    return held.index.range_search(context, vectors, radius, filter);
+  }));
 }
 
 void stream_range_search(const HeldIndex& held, const HeldFilter* limits, const Input& queries, double radius,
@@ -100,7 +104,8 @@ void stream_range_search(const HeldIndex& held, const HeldFilter* limits, const 
     const nb::gil_scoped_acquire gil;
     take(first_query, to_numpy(std::move(batch)));
   };
-  held.run(stream, [&](const Context& context) { held.index.range_search(context, vectors, radius, sink, filter); });
+  held.run(stream,
+           [&](const Context& context) { held.index.range_search(context, vectors, radius, sink, filter); });
 }
 
 nb::tuple near_duplicates(const HeldIndex& held, double radius) {
@@ -142,7 +147,8 @@ void get(const HeldIndex& held, const IntegerArray& ids, const Input& rows, Stre
 
 nb::object labels_of(const HeldIndex& held, const IntegerArray& ids, Stream stream) {
   const Integers list = view("ids", ids);
-  return to_numpy(held.run(stream, [&](const Context& context) { return held.index.labels_of(context, list); }));
+  return to_numpy(
+      held.run(stream, [&](const Context& context) { return held.index.labels_of(context, list); }));
 }
 
 nb::list label_names(const HeldIndex& held) {
@@ -161,13 +167,16 @@ nb::bytes to_bytes(const HeldIndex& held) {
 }
 
 HeldIndex load(const Context& shared, const Path& path) {
-  return {shared, {}, run_interruptibly(shared, 0, [&](const Context& context) { return Index::load(context, path); })};
+  return {shared, {}, run_interruptibly(shared, 0, [&](const Context& context) {
+            return Index::load(context, path);
+          })};
 }
 
 HeldIndex from_bytes(const Context& shared, const nb::bytes& saved) {
   const std::string_view bytes(saved.c_str(), saved.size());
-  return {shared, {},
-          run_interruptibly(shared, 0, [&](const Context& context) { return Index::from_bytes(context, bytes); })};
+  return {shared, {}, run_interruptibly(shared, 0, [&](const Context& context) {
+            return Index::from_bytes(context, bytes);
+          })};
 }
 
 }  // namespace
@@ -184,7 +193,9 @@ void bind_index(nb::module_& module) {
       .def("stream_range_search", stream_range_search, may_be_none, needed, needed, needed, needed)
       .def("near_duplicates", near_duplicates)
       .def("radius_of_similarity",
-           [](const HeldIndex& held, double similarity) { return held.index.radius_of_similarity(similarity); })
+           [](const HeldIndex& held, double similarity) {
+             return held.index.radius_of_similarity(similarity);
+           })
       .def("add", add, needed, may_be_none, may_be_none, needed, needed)
       .def("remove", remove)
       .def("get", get)
@@ -193,7 +204,9 @@ void bind_index(nb::module_& module) {
       .def("contains", [](const HeldIndex& held, std::int64_t id) { return held.index.contains(id); })
       .def("ids", [](const HeldIndex& held) { return to_numpy(held.index.ids()); })
       .def("snapshot",
-           [](const HeldIndex& held) { return HeldIndex{held.context, held.borrowed, held.index.snapshot()}; })
+           [](const HeldIndex& held) {
+             return HeldIndex{held.context, held.borrowed, held.index.snapshot()};
+           })
       .def("save", save)
       .def("to_bytes", to_bytes)
       .def_prop_ro("size", [](const HeldIndex& held) { return held.index.size(); })

@@ -11,8 +11,8 @@
 #include "tools/python/assign.hpp"
 #include "tools/python/codecs.hpp"
 #include "tools/python/files.hpp"
-#include "tools/python/kmeans.hpp"
 #include "tools/python/index.hpp"
+#include "tools/python/kmeans.hpp"
 #include "tools/python/matrices.hpp"
 #include "tools/python/reports.hpp"
 

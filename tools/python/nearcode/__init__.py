@@ -6,8 +6,8 @@ from nearcode._contexts import clear_cache
 from nearcode._core import DeviceInfo, Pass, Report
 from nearcode._core import version as __version__
 from nearcode._files import read, read_batches, write
-from nearcode._kmeans import KMeans, kmeans
 from nearcode._index import Index
+from nearcode._kmeans import KMeans, kmeans
 from nearcode._matrices import least_squares, pairwise
 from nearcode._saved import load
 from nearcode._search import devices, explain, search, search_self

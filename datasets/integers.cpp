@@ -1,0 +1,90 @@
+#include "datasets/integers.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <charconv>
+#include <cstring>
+
+#include "datasets/input_stream.hpp"
+#include "datasets/npy.hpp"
+#include "datasets/text/labels.hpp"
+#include "datasets/text/lines.hpp"
+
+namespace nearcode::datasets {
+namespace {
+
+std::vector<std::int64_t> read_npy(InputFile& file) {
+  const Layout layout = read_npy_header(file);
+  const bool is_signed = layout.scalar.kind == Scalar::Kind::signed_integer;
+  if (!is_signed && layout.scalar.kind != Scalar::Kind::unsigned_integer)
+    refuse(file.path(), fmt::format("it holds {}; expected integers", name_of(layout.scalar)));
+  // Booleans are read as bytes, and a mask would pass for the ids 0 and 1.
+  if (file.text(0, layout.offset).find("b1") != std::string::npos)
+    refuse(file.path(),
+           "it holds booleans; expected integers, such as the positions that numpy.flatnonzero gives");
+  if (layout.dimension > 0 && layout.stated_rows > max_rows / layout.dimension)
+    refuse(file.path(), fmt::format("it holds more than {} values", max_rows));
+
+  const std::size_t width = layout.scalar.bytes;
+  const std::size_t unused_bits = 64 - 8 * width;
+  const std::size_t count = layout.stated_rows * layout.dimension;
+  std::vector<std::int64_t> values;
+  std::string bytes;
+  while (values.size() < count) {
+    bytes.resize(std::min<std::size_t>(count - values.size(), 1U << 16U) * width);
+    if (file.read_on(layout.offset + values.size() * width, bytes.size(), bytes.data()) < bytes.size())
+      refuse(file.path(), fmt::format("it is cut short; expected {} values", count));
+    for (char* value = bytes.data(); value < bytes.data() + bytes.size(); value += width) {
+      if (layout.is_big_endian) std::reverse(value, value + width);
+      std::int64_t bits = 0;
+      std::memcpy(&bits, value, width);
+      if (!is_signed && bits < 0)
+        refuse(file.path(), fmt::format("value {} is above {}", values.size(), INT64_MAX));
+      values.push_back(is_signed ? bits << unused_bits >> unused_bits : bits);
+    }
+  }
+  return values;
+}
+
+std::string_view trimmed(std::string_view line) {
+  constexpr std::string_view padding = " \t\"";
+  line.remove_prefix(std::min(line.size(), line.find_first_not_of(padding)));
+  return line.substr(0, line.find_last_not_of(padding) + 1);
+}
+
+/// The first line may be the column's name.
+std::vector<std::int64_t> read_text(text::Lines lines) {
+  std::vector<std::int64_t> values;
+  bool is_first = true;
+  while (!lines.window().empty() || lines.widen()) {
+    const std::string_view window = lines.window();
+    const auto length =
+        static_cast<std::size_t>(std::ranges::find_if(window, text::is_line_end) - window.begin());
+    if (const std::string_view cell = trimmed(window.substr(0, length)); !cell.empty() && cell[0] != '#') {
+      std::int64_t value = 0;
+      const auto [end, error] = std::from_chars(cell.begin(), cell.end(), value);
+      if (error == std::errc() && end == cell.end()) {
+        values.push_back(value);
+      } else if (!is_first || std::isalpha(static_cast<unsigned char>(cell[0])) == 0) {
+        refuse(
+            lines.file().path(),
+            fmt::format("line {} is '{}'; expected a .npy file, or on each line one integer that int64 holds",
+                        lines.number(), text::escape_controls(cell.substr(0, 40))));
+      }
+      is_first = false;
+    }
+    lines.drop(length + text::line_end_length(window.substr(length)), 1);
+  }
+  return values;
+}
+
+}  // namespace
+
+std::vector<std::int64_t> read_integers(const std::filesystem::path& path) {
+  InputFile file(std::make_unique<InputStream>(path, [] {}));
+  if (file.text(0, npy_magic.size()) == npy_magic) return read_npy(file);
+  return read_text(text::Lines(std::move(file)));
+}
+
+}  // namespace nearcode::datasets

@@ -1,0 +1,90 @@
+// `build`, and searches of saved indexes, under filters and within ranges.
+#include "tests/cli/shell.hpp"
+
+namespace nearcode::tests {
+namespace {
+
+class IndexCommands : public SmallFilesTest {
+ protected:
+  void SetUp() override {
+    SmallFilesTest::SetUp();
+    save("ids.txt", "\xEF\xBB\xBFid\r\n9007199254740993\r\n\"20\"\r\n\r\n30");
+    save("animals.csv", "kind,x,y\ncat,0,2\ndog,6,8\ncat,0,7\n");
+  }
+
+  const std::string header = "query\trank\tid\tsqeuclidean\n";
+};
+
+TEST_F(IndexCommands, ASavedIndexGivesWhatItsVectorsGive) {
+  for (const std::string base : {"base.npy", "animals.csv", "animals.csv --row-ids ids.txt"}) {
+    EXPECT_EQ(output_of("nearcode build " + base + " --metric cosine -o saved"), "");
+    for (const std::string rest : {" queries.fvecs -k 4", " --self -k 1", " --self --min-similarity 0.5"}) {
+      EXPECT_EQ(output_of("nearcode search saved" + rest),
+                output_of("nearcode search --metric cosine " + base + rest));
+    }
+  }
+  EXPECT_EQ(output_of("nearcode info saved"),
+            "format: nearcode index\nrows: 3\ndimension: 2\ntype: float32\nmetric: cosine\n"
+            "highest id: 9007199254740993\nlabels: yes\n");
+  EXPECT_EQ(output_of("nearcode search animals.csv --self -k 1 --row-ids ids.txt"),
+            "query\trank\tid\tsqeuclidean\tquery_label\tlabel\n20\t0\t30\t37\tdog\tcat\n"
+            "30\t0\t9007199254740993\t25\tcat\tcat\n9007199254740993\t0\t30\t25\tcat\tcat\n");
+}
+
+TEST_F(IndexCommands, Filters) {
+  save("allow.npy", npy_file<std::int16_t>("<i2", "(3,)", {2, -1, 1}));
+  save("deny.npy", npy_file<std::uint32_t>(">u4", "(1, 1)", {0x02000000}));
+  EXPECT_EQ(output_of(search + "-k 1 --allow allow.npy"), header + "0\t0\t2\t49\n1\t0\t1\t0.25\n");
+  EXPECT_EQ(output_of("echo 1 | " + search + "-k 1 --deny -"), header + "0\t0\t0\t4\n1\t0\t2\t36.25\n");
+  EXPECT_EQ(output_of(search + "-k 1 --allow allow.npy --deny deny.npy"),
+            header + "0\t0\t1\t100\n1\t0\t1\t0.25\n");
+
+  save("shops.txt", "7\n8\n7\n");
+  save("wanted.txt", "8\n7\n");
+  EXPECT_EQ(output_of(search + "-k 1 --row-labels shops.txt --wanted-labels wanted.txt"),
+            "query\trank\tid\tsqeuclidean\tlabel\n0\t0\t1\t100\t8\n1\t0\t2\t36.25\t7\n");
+  save("pets.csv", "kind,x,y\ndog,0,0\nyak,0,0\ncat,6,8\n");
+  output_of("nearcode build animals.csv -o animals.index");
+  output_of("nearcode search animals.index pets.csv -k 1 --same-label --ids found.csv");
+  EXPECT_EQ(content("found.csv"), "1\n-1\n2\n");
+}
+
+TEST_F(IndexCommands, RangesAndPairs) {
+  EXPECT_EQ(output_of(search + "--metric euclidean --radius 7 --query-rows 1"),
+            "query\trank\tid\teuclidean\n0\t0\t0\t2\n0\t1\t2\t7\n");
+  EXPECT_EQ(output_of(search + "--radius 1"), header + "1\t0\t1\t0.25\n");
+  EXPECT_EQ(output_of("nearcode search base.npy --self --radius 37"), header + "0\t0\t2\t25\n1\t0\t2\t37\n");
+  EXPECT_EQ(output_of("nearcode search base.npy --self --radius 1"), header);
+}
+
+TEST_F(IndexCommands, RefusalsNameTheCause) {
+  output_of("nearcode build base.npy -o base.index");
+  const std::string whole = content("base.index");
+  for (const std::size_t size : {0UL, 7UL, whole.size() / 2, whole.size() - 1}) {
+    save("cut.index", whole.substr(0, size));
+    expect_failure("nearcode search cut.index queries.fvecs", 2, {"cut.index: "});
+    expect_failure("nearcode info cut.index", 2, {"cut.index: "});
+  }
+  expect_failure("nearcode search base.index queries.fvecs --metric cosine", 2, {"sqeuclidean", "cosine"});
+  expect_failure("nearcode search base.index queries.fvecs --base-rows 1", 2, {"saved index"});
+  expect_failure("nearcode search base.index queries.fvecs -k 1 --truth t.ivecs", 2, {"saved index"});
+  expect_failure("nearcode build base.npy -o ./base.npy", 2, {"base.npy"});
+  expect_failure("ulimit -f 0; nearcode build animals.csv -o base.index 2>/dev/null", 1, {});
+  EXPECT_TRUE(content("base.index") == whole);
+
+  expect_failure(search + "--radius 1 -k 3", 2, {"--radius", "-k"});
+  expect_failure(search + "--min-similarity 0.9", 2, {"cosine"});
+  expect_failure(search + "--wanted-labels ids.txt", 2, {"labels"});
+  expect_failure("nearcode search animals.csv queries.fvecs --same-label", 2, {"queries.fvecs", "no labels"});
+  expect_failure("nearcode search queries.fvecs --self --row-ids ids.txt", 2,
+                 {"ids.txt", "3 ids; expected 2"});
+  expect_failure(search + "--allow animals.csv", 2, {"animals.csv", "line 2"});
+  expect_failure(search + "--allow base.npy", 2, {"base.npy", "float64"});
+  save("mask.npy", npy_file<char>("|b1", "(3,)", {1, 0, 1}));
+  expect_failure(search + "--allow mask.npy", 2, {"mask.npy", "booleans"});
+  save("short.npy", npy_file<std::int64_t>("<i8", "(3,)", {1, 0}));
+  expect_failure(search + "--allow short.npy", 2, {"short.npy", "cut short"});
+}
+
+}  // namespace
+}  // namespace nearcode::tests

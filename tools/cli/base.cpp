@@ -1,0 +1,123 @@
+#include "tools/cli/base.hpp"
+
+#include <fmt/format.h>
+
+#include <charconv>
+
+#include "datasets/file.hpp"
+#include "datasets/integers.hpp"
+#include "datasets/matrix_file.hpp"
+#include "index/file/reader.hpp"
+#include "tools/cli/reading.hpp"
+
+namespace nearcode::cli {
+
+bool is_saved_index(const std::filesystem::path& path) {
+  // One whose first bytes are damaged is known by its name, and gets the refusal that says so.
+  return file::kind_of(path).has_value() || path.extension() == ".index";
+}
+
+Base::Base(const BaseArguments& arguments) : arguments_(arguments) {
+  if (!is_saved_index(arguments.path)) {
+    loaded_ = load_watched("base", arguments.path, arguments.options);
+  } else if (arguments.row_ids || arguments.row_labels || arguments.options.row_limit) {
+    datasets::refuse(arguments.path,
+                     "it is a saved index; --row-ids, --row-labels and --base-rows are for vectors");
+  }
+}
+
+std::vector<std::int64_t> Base::one_a_row(const std::filesystem::path& path, const char* what) const {
+  std::vector<std::int64_t> values = datasets::read_integers(path);
+  if (const auto limit = arguments_.options.row_limit; limit && std::ssize(values) > *limit)
+    values.resize(*limit);
+  if (std::ssize(values) != loaded_->vectors.rows) {
+    datasets::refuse(path, fmt::format("it has {} {}; expected {}, one for each row of {}", values.size(),
+                                       what, loaded_->vectors.rows, arguments_.path.native()));
+  }
+  return values;
+}
+
+std::vector<std::int64_t> Base::number_the_labels() {
+  std::vector<std::int64_t> labels;
+  for (const std::string& label : loaded_->labels) {
+    const auto [place, is_new] = numbers_.try_emplace(label, std::ssize(names_));
+    if (is_new) names_.push_back(label);
+    labels.push_back(place->second);
+  }
+  return labels;
+}
+
+const Index& Base::build(const Context& context, const IndexOptions& options, bool needs_labels) {
+  if (!loaded_) {
+    index_ = Index::load(context, arguments_.path, options);
+    names_ = index_->label_names();
+    if (arguments_.has_metric && index_->metric() != options.metric) {
+      datasets::refuse(arguments_.path, fmt::format("it was built for {}, but --metric is {}",
+                                                    to_string(index_->metric()), to_string(options.metric)));
+    }
+    return *index_;
+  }
+  std::vector<std::int64_t> ids;
+  std::vector<std::int64_t> labels;
+  RowTags tags;
+  if (arguments_.row_ids) tags.ids = ids = one_a_row(*arguments_.row_ids, "ids");
+  if (arguments_.row_labels) {
+    tags.labels = labels = one_a_row(*arguments_.row_labels, "labels");
+  } else if (!loaded_->labels.empty() && (needs_labels || tags.ids)) {
+    tags.labels = labels = number_the_labels();
+  }
+  IndexOptions borrowing = options;
+  borrowing.borrow = true;
+  index_.emplace(context, loaded_->vectors, borrowing, tags);
+  index_->set_label_names(names_);
+  return *index_;
+}
+
+Vectors Base::own_rows(const Context& context) {
+  if (loaded_ && !arguments_.row_ids) return loaded_->vectors;
+  own_rows_.resize(index_->size() * index_->dimension() * size_of(index_->element_type()));
+  index_->get(context, index_->ids(), own_rows_.data(), index_->element_type());
+  return {own_rows_.data(), index_->element_type(), index_->size(), index_->dimension()};
+}
+
+std::function<std::string(std::int64_t)> Base::label_by_id(const Context& context) const {
+  if (index_->has_labels()) {
+    return [this, context](std::int64_t id) {
+      const std::int64_t label = index_->labels_of(context, {&id, 1}).front();
+      return label >= 0 && label < std::ssize(names_) ? names_[label] : std::to_string(label);
+    };
+  }
+  if (!loaded_ || loaded_->labels.empty()) return {};
+  return [this](std::int64_t id) { return loaded_->labels[id]; };
+}
+
+std::int64_t Base::number_of(const std::string& label) {
+  if (names_.empty()) {
+    std::int64_t number = 0;
+    const auto [end, error] = std::from_chars(label.data(), label.data() + label.size(), number);
+    if (error == std::errc() && end == label.data() + label.size()) return number;
+    throw InvalidInput(
+        fmt::format("a query has the label {:?}; expected an integer, as the rows have", label));
+  }
+  if (numbers_.empty()) {
+    for (std::int64_t number = 0; number < std::ssize(names_); ++number)
+      numbers_.emplace(names_[number], number);
+  }
+  const auto found = numbers_.find(label);
+  return found == numbers_.end() ? INT64_MIN : found->second;
+}
+
+void run_build(const BuildArguments& arguments) {
+  const BaseArguments& input = arguments.base;
+  datasets::require_not_an_input(arguments.output,
+                                 {input.path, input.row_ids.value_or(""), input.row_labels.value_or("")});
+  const DeferredInterrupt interrupt;
+  const Context context = Context(arguments.context).with_cancellation(DeferredInterrupt::is_pending);
+  Base base(input);
+  // An index that is only saved needs no copy for a screen.
+  const Index& index = base.build(
+      context, {.metric = arguments.metric, .expected_queries = 0, .precision = Precision::float64}, true);
+  index.save(context, arguments.output);
+}
+
+}  // namespace nearcode::cli

@@ -1,0 +1,46 @@
+// BASE: a file of vectors, with any ids and labels, or a saved index.
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <unordered_map>
+
+#include "tools/cli/commands.hpp"
+
+namespace nearcode::cli {
+
+bool is_saved_index(const std::filesystem::path& path);
+
+class Base {
+ public:
+  /// Reads a file of vectors. A saved index waits for `build`, which knows the work that it is for.
+  explicit Base(const BaseArguments& arguments);
+
+  /// Null for a saved index.
+  [[nodiscard]] const Vectors* vectors() const { return loaded_ ? &loaded_->vectors : nullptr; }
+
+  /// Unless it `needs_labels`, those of a text file stay outside the index.
+  const Index& build(const Context& context, const IndexOptions& options, bool needs_labels);
+
+  /// The rows in order of id.
+  Vectors own_rows(const Context& context);
+
+  /// Empty if the rows have no labels.
+  [[nodiscard]] std::function<std::string(std::int64_t id)> label_by_id(const Context& context) const;
+
+  /// The index's number for a label as a file spells it; for an unknown name, one that no row has.
+  std::int64_t number_of(const std::string& label);
+
+ private:
+  std::vector<std::int64_t> one_a_row(const std::filesystem::path& path, const char* what) const;
+  std::vector<std::int64_t> number_the_labels();
+
+  const BaseArguments& arguments_;
+  std::optional<datasets::LoadedVectors> loaded_;
+  std::optional<Index> index_;
+  std::vector<std::string> names_;
+  std::unordered_map<std::string, std::int64_t> numbers_;
+  std::vector<std::byte> own_rows_;
+};
+
+}  // namespace nearcode::cli
