@@ -83,6 +83,7 @@ std::vector<std::int64_t> read_text(text::Lines lines) {
 
 std::vector<std::int64_t> read_integers(const std::filesystem::path& path) {
   InputFile file(std::make_unique<InputStream>(path, [] {}));
+  if (file.size() == 0) return {};
   if (file.text(0, npy_magic.size()) == npy_magic) return read_npy(file);
   return read_text(text::Lines(std::move(file)));
 }

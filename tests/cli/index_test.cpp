@@ -39,6 +39,8 @@ TEST_F(IndexCommands, Filters) {
   EXPECT_EQ(output_of(search + "-k 1 --allow allow.npy --deny deny.npy"),
             header + "0\t0\t1\t100\n1\t0\t1\t0.25\n");
 
+  EXPECT_EQ(output_of(search + "--deny /dev/null"), output_of(search));
+
   save("shops.txt", "7\n8\n7\n");
   save("wanted.txt", "8\n7\n");
   EXPECT_EQ(output_of(search + "-k 1 --row-labels shops.txt --wanted-labels wanted.txt"),

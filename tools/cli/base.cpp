@@ -12,13 +12,14 @@
 
 namespace nearcode::cli {
 
-bool is_saved_index(const std::filesystem::path& path) {
+bool is_saved_index(const InputArguments& input) {
   // One whose first bytes are damaged is known by its name, and gets the refusal that says so.
-  return file::kind_of(path).has_value() || path.extension() == ".index";
+  return file::kind_of(input.path).has_value() ||
+         (input.path.extension() == ".index" && input.options.format.empty());
 }
 
 Base::Base(const BaseArguments& arguments) : arguments_(arguments) {
-  if (!is_saved_index(arguments.path)) {
+  if (!is_saved_index(arguments)) {
     loaded_ = load_watched("base", arguments.path, arguments.options);
   } else if (arguments.row_ids || arguments.row_labels || arguments.options.row_limit) {
     datasets::refuse(arguments.path,

@@ -9,7 +9,7 @@
 
 namespace nearcode::cli {
 
-bool is_saved_index(const std::filesystem::path& path);
+bool is_saved_index(const InputArguments& input);
 
 class Base {
  public:

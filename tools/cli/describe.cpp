@@ -6,9 +6,9 @@
 #include "datasets/hdf5.hpp"
 #include "datasets/text/labels.hpp"
 #include "index/file/reader.hpp"
-#include "tools/cli/codecs.hpp"
 #include "index/live/saved.hpp"
 #include "tools/cli/base.hpp"
+#include "tools/cli/codecs.hpp"
 #include "tools/cli/reading.hpp"
 
 namespace nearcode::cli {
@@ -77,7 +77,7 @@ std::string describe_vectors(const InputArguments& input) {
 
 void describe_file(const InputArguments& input) {
   if (file::kind_of(input.path) == "codec") return describe_codec(input.path);
-  if (is_saved_index(input.path)) return describe_index(input.path);
+  if (is_saved_index(input)) return describe_index(input.path);
   const datasets::Location location = datasets::locate(input.path);
   const std::optional<datasets::Format> format = datasets::format_of(location.file);
   if (format && format->family == datasets::Family::hdf5 && location.dataset.empty()) {

@@ -1,15 +1,22 @@
 """Loading what `save` wrote."""
 
 import os
+from typing import Any
 
 from nearcode import _core
+from nearcode._codecs import load_codec
 from nearcode._contexts import context_for
 from nearcode._files import Path
 from nearcode._index import Index
 from nearcode._search import _integer
 
 
-def load(path: Path, device: str = "auto", *, memory: int | str | None = None, threads: int = 0) -> Index:
-    """A saved index, on any device. Every byte of the file is checked, and it is not needed afterwards."""
+def load(path: Path, device: str = "auto", *, memory: int | str | None = None, threads: int = 0) -> Any:
+    """The `Index` or the `Codec` in a file. Every byte of it is checked, and it is not needed afterwards.
+
+    The other arguments are those of `Index`, and do not matter to a codec.
+    """
+    if _core.saved_kind(os.fspath(path)) == "codec":
+        return load_codec(path)
     place = str(device), _integer("threads", threads), memory
     return Index._wrap(_core.load_index(context_for(*place), os.fspath(path)), place)
