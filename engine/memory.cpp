@@ -4,6 +4,7 @@
 #include <sys/mman.h>
 
 #include <algorithm>
+#include <bit>
 #include <condition_variable>
 #include <cstdlib>
 #include <mutex>
@@ -28,7 +29,7 @@ class HostAllocator final : public Allocator {
   void release(void* memory, std::size_t /*bytes*/, int /*ordinal*/) noexcept override { std::free(memory); }
 };
 
-/// A dropped block is recycled only while the idle ones come to no more than this, in bytes and in number.
+/// Dropped blocks are kept up to this, in bytes and in number. The one dropped longest ago goes first.
 constexpr std::size_t most_recycled_bytes = 256U << 20U;
 constexpr std::size_t most_recycled_blocks = 64;
 
@@ -44,7 +45,11 @@ struct Ledger {
     void* data;
     std::size_t size;
     bool was_scratch;
+    std::uint64_t dropped_at;
   };
+
+  /// Before a block is handed out, so that giving it back cannot fail.
+  void reserve_places() { idle_blocks.reserve(idle_blocks.size() + loans + 1 + most_recycled_blocks); }
 
   std::mutex mutex;
   std::condition_variable changed;
@@ -54,6 +59,7 @@ struct Ledger {
   std::size_t lent = 0;
   std::size_t idle = 0;
   std::size_t peak = 0;
+  std::uint64_t drops = 0;
   int awaiting = 0;  ///< allocations that wait for loans to end
 };
 
@@ -148,6 +154,9 @@ Block MemoryPool::keep(Ledger& ledger, std::size_t bytes, const char* purpose) {
   if (bytes == 0) return {};
   if (recycles_) {
     if (Block block = reuse(ledger, bytes, bytes + bytes / 4, false); block.data() != nullptr) return block;
+    // Four sizes to an octave let an array that keeps growing find its last block, if the budget is ample.
+    if (bytes <= std::min(most_recycled_bytes / 2, (budget_ - ledger.kept - ledger.lent) / 64))
+      bytes = round_up(bytes, std::max<std::size_t>(1, std::bit_floor(bytes) / 4));
   }
   Block block = bytes <= budget_ - ledger.kept - ledger.lent ? take(ledger, bytes, false) : Block();
   if (block.data() == nullptr) refuse(ledger, bytes, purpose);
@@ -158,13 +167,15 @@ Block MemoryPool::reuse(Ledger& ledger, std::size_t least, std::size_t most, boo
   const auto fit = std::ranges::lower_bound(ledger.idle_blocks, least, {}, &Ledger::Idle::size);
   if (fit == ledger.idle_blocks.end() || fit->size > most) return {};
   const Ledger::Idle found = *fit;
-  ledger.idle_blocks.erase(fit);
+  const auto place = fit - ledger.idle_blocks.begin();
+  ledger.reserve_places();
+  ledger.idle_blocks.erase(ledger.idle_blocks.begin() + place);
   ledger.idle -= found.size;
   return wrap(ledger, found.data, found.size, is_scratch);
 }
 
 Block MemoryPool::take(Ledger& ledger, std::size_t bytes, bool is_scratch) {
-  ledger.idle_blocks.reserve(ledger.idle_blocks.size() + ledger.loans + 1 + most_recycled_blocks);
+  ledger.reserve_places();
   if (bytes > budget_ - ledger.kept - ledger.lent - ledger.idle) release_idle(ledger);
   void* data = allocator_->allocate(bytes, ordinal_);
   if (data == nullptr && !ledger.idle_blocks.empty()) {
@@ -193,19 +204,32 @@ void MemoryPool::give_back(const Block& block) noexcept {
   const std::lock_guard lock(ledger.mutex);
   if (block.is_scratch_) --ledger.loans;
   (block.is_scratch_ ? ledger.lent : ledger.kept) -= block.size_;
-  const auto is_recycled = [&] {
-    std::size_t bytes = block.size_;
-    for (const Ledger::Idle& idle : ledger.idle_blocks) bytes += idle.was_scratch ? 0 : idle.size;
-    return bytes <= most_recycled_bytes && ledger.idle_blocks.size() < most_recycled_blocks;
-  };
-  if (block.is_scratch_ || (recycles_ && is_recycled())) {
+  if (block.is_scratch_ || (recycles_ && block.size_ <= most_recycled_bytes)) {
+    if (!block.is_scratch_) make_room_to_recycle(ledger, block.size_);
     ledger.idle += block.size_;
     const auto place = std::ranges::lower_bound(ledger.idle_blocks, block.size_, {}, &Ledger::Idle::size);
-    ledger.idle_blocks.insert(place, {block.data_, block.size_, block.is_scratch_});
+    ledger.idle_blocks.insert(place, {block.data_, block.size_, block.is_scratch_, ++ledger.drops});
   } else {
     allocator_->release(block.data_, block.size_, ordinal_);
   }
   ledger.changed.notify_all();
+}
+
+void MemoryPool::make_room_to_recycle(Ledger& ledger, std::size_t bytes) noexcept {
+  for (;;) {
+    std::size_t total = bytes;
+    std::size_t count = 1;
+    auto oldest = ledger.idle_blocks.end();
+    for (auto idle = ledger.idle_blocks.begin(); idle != ledger.idle_blocks.end(); ++idle) {
+      if (idle->was_scratch) continue;
+      total += idle->size;
+      if (++count == 2 || idle->dropped_at < oldest->dropped_at) oldest = idle;
+    }
+    if (total <= most_recycled_bytes && count <= most_recycled_blocks) return;
+    allocator_->release(oldest->data, oldest->size, ordinal_);
+    ledger.idle -= oldest->size;
+    ledger.idle_blocks.erase(oldest);
+  }
 }
 
 void MemoryPool::release_idle(Ledger& ledger) noexcept {

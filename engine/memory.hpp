@@ -91,6 +91,7 @@ class MemoryPool : public std::enable_shared_from_this<MemoryPool> {
   Block take(Ledger& ledger, std::size_t bytes, bool is_scratch);
   Block reuse(Ledger& ledger, std::size_t least, std::size_t most, bool is_scratch);
   Block wrap(Ledger& ledger, void* data, std::size_t size, bool is_scratch);
+  void make_room_to_recycle(Ledger& ledger, std::size_t bytes) noexcept;
   void release_idle(Ledger& ledger) noexcept;
   [[noreturn]] void refuse(const Ledger& ledger, std::size_t bytes, const char* purpose) const;
 

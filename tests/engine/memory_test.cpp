@@ -186,5 +186,19 @@ TEST(MostThatFit, FindsTheLargestCount) {
   EXPECT_EQ(engine::most_that_fit(50, 9999, bytes_for), 50);
 }
 
+TEST(Recycling, ServesAnArrayThatKeepsGrowing) {
+  const auto allocator = std::make_shared<CountingAllocator>();
+  const auto pool = std::make_shared<MemoryPool>(allocator, 0, MemoryPool::unlimited, "test memory", true);
+  {
+    std::vector<Block> stale;
+    for (int i = 0; i < 100; ++i) stale.push_back(pool->allocate(256, "a test"));
+  }
+  EXPECT_EQ(allocator->held, 64 * 256);
+  allocator->calls = 0;
+  Block array;
+  for (std::size_t bytes = 100'000; bytes < 200'000; bytes += 1000) array = pool->allocate(bytes, "a test");
+  EXPECT_LE(allocator->calls, 10);
+}
+
 }  // namespace
 }  // namespace nearcode::tests
