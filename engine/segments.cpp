@@ -6,6 +6,7 @@
 #include <cstring>
 #include <span>
 
+#include "engine/dense/backend.hpp"
 #include "engine/resources.hpp"
 
 namespace nearcode::engine {

@@ -22,7 +22,6 @@ void fill_bytes(const Site& site, void* memory, int byte, std::size_t bytes);
 void mark_rows(const Site& site, const kernels::Marking& marking, int* passing);
 void copy_rows(const Site& site, const kernels::RowCopy& copy);
 void merge_lists(const Site& site, const kernels::Merge& merge);
-void check_memory(const char* what, const void* data, Device memory);
 
 }  // namespace cuda
 }  // namespace nearcode::engine

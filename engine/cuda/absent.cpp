@@ -44,7 +44,6 @@ void fill_bytes(const Site& /*site*/, void* /*memory*/, int /*byte*/, std::size_
 void mark_rows(const Site& /*site*/, const kernels::Marking& /*marking*/, int* /*passing*/) { refuse(); }
 void copy_rows(const Site& /*site*/, const kernels::RowCopy& /*copy*/) { refuse(); }
 void merge_lists(const Site& /*site*/, const kernels::Merge& /*merge*/) { refuse(); }
-void check_memory(const char* /*what*/, const void* /*data*/, Device /*memory*/) { refuse(); }
 void synchronize(const Context& /*context*/, int /*ordinal*/) { refuse(); }
 void download(const Context& /*context*/, const Vectors& /*from*/, void* /*dense_host_rows*/) { refuse(); }
 void upload(const Context& /*context*/, const Results& /*from*/, const Results& /*to*/) { refuse(); }

@@ -1,6 +1,6 @@
 #include "engine/segments.hpp"
 
-#include "engine/cuda/transfer.hpp"
+#include "engine/cuda/runtime.hpp"
 #include "kernels/cuda/segments.hpp"
 
 namespace nearcode::engine::cuda {
@@ -30,11 +30,6 @@ void copy_rows(const Site& site, const kernels::RowCopy& copy) {
 void merge_lists(const Site& site, const kernels::Merge& merge) {
   const DeviceScope scope(site.device().ordinal);
   gpu::merge_lists(queue_of(site), merge);
-}
-
-void check_memory(const char* what, const void* data, Device memory) {
-  const DeviceScope scope(memory.ordinal);
-  check_on_device(what, data, memory);
 }
 
 }  // namespace nearcode::engine::cuda
