@@ -27,8 +27,8 @@ void fill_bytes(const Site& site, void* memory, int byte, std::size_t bytes) {
   std::memset(memory, byte, bytes);
 }
 
-void mark_rows(const Site& site, const kernels::Marking& marking, int* passing) {
-  if (site.device().is_cuda()) return cuda::mark_rows(site, marking, passing);
+void mark_ids(const Site& site, const kernels::Marking& marking, int* passing) {
+  if (site.device().is_cuda()) return cuda::mark_ids(site, marking, passing);
   constexpr int step = 8192;
   in_tasks(site, marking.count, step, [&](std::int64_t first, std::int64_t end) {
     std::array<std::int32_t, step> rows;

@@ -5,10 +5,11 @@
 
 #include "engine/copy.hpp"
 #include "engine/cuda/backend.hpp"
+#include "engine/pipeline.hpp"
 #include "engine/resources.hpp"
 #include "index/checks.hpp"
-#include "index/live/search.hpp"
 #include "index/live/selection.hpp"
+#include "index/live/snapshot.hpp"
 
 namespace nearcode {
 namespace {
@@ -76,7 +77,7 @@ SearchReport Index::search_self(const Context& context, Vectors rows, std::int64
   SearchReport report;
   for (std::int64_t first = 0; first < rows.rows; first += wide.queries) {
     Results lists = wide.slice(0, std::min(wide.queries, rows.rows - first));
-    live::add_to(report, frozen.search(context, rows.slice(first, lists.queries), lists));
+    engine::add_report(report, frozen.search(context, rows.slice(first, lists.queries), lists));
     (lists.distance_type == ElementType::float64 ? drop_own_ids<double> : drop_own_ids<float>)(own.ids.view(),
                                                                                                first, lists);
     lists.k = k;

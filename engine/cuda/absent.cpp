@@ -41,7 +41,7 @@ void check_view(const Context& /*context*/, const char* /*what*/, const void* /*
 MemoryPool& device_pool(const Context& /*context*/, int /*ordinal*/) { refuse(); }
 MemoryPool& pinned_pool(const Context& /*context*/, int /*ordinal*/) { refuse(); }
 void fill_bytes(const Site& /*site*/, void* /*memory*/, int /*byte*/, std::size_t /*bytes*/) { refuse(); }
-void mark_rows(const Site& /*site*/, const kernels::Marking& /*marking*/, int* /*passing*/) { refuse(); }
+void mark_ids(const Site& /*site*/, const kernels::Marking& /*marking*/, int* /*passing*/) { refuse(); }
 void copy_rows(const Site& /*site*/, const kernels::RowCopy& /*copy*/) { refuse(); }
 void merge_lists(const Site& /*site*/, const kernels::Merge& /*merge*/) { refuse(); }
 void synchronize(const Context& /*context*/, int /*ordinal*/) { refuse(); }

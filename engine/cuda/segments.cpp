@@ -17,9 +17,9 @@ void fill_bytes(const Site& site, void* memory, int byte, std::size_t bytes) {
   gpu::check(cudaMemsetAsync(memory, byte, bytes, site.context().stream()), "to fill memory");
 }
 
-void mark_rows(const Site& site, const kernels::Marking& marking, int* passing) {
+void mark_ids(const Site& site, const kernels::Marking& marking, int* passing) {
   const DeviceScope scope(site.device().ordinal);
-  gpu::mark_rows(queue_of(site), marking, passing);
+  gpu::mark_ids(queue_of(site), marking, passing);
 }
 
 void copy_rows(const Site& site, const kernels::RowCopy& copy) {

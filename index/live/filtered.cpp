@@ -80,7 +80,7 @@ void Filtered::mark(const Filter& filter) {
   const auto apply = [&](const char* what, const Integers& list, bool sets) {
     on_site(site_, what, list, [&](const std::int64_t* ids, std::int64_t count) {
       for (std::size_t i = 0; i < targets_.size(); ++i) {
-        engine::mark_rows(
+        engine::mark_ids(
             site_,
             {ids, count, targets_[i].body->site_ids(), targets_[i].mask.bits, bits_.data() + starts[i], sets},
             site_changes + i);

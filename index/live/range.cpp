@@ -108,7 +108,7 @@ SearchReport find_pairs(const Context& context, const Snapshot& snapshot, double
     const Vectors batch(queries.data(), snapshot.type, std::min(step, size - first), snapshot.dimension,
                         site.device());
     rows.selection.copy(site, first, batch.rows, queries.data(), batch.type, batch.device);
-    add_to(report, search_range(filtered, batch, radius, keep_higher, first));
+    engine::add_report(report, search_range(filtered, batch, radius, keep_higher, first));
   }
   return report;
 }

@@ -4,7 +4,6 @@
 #include <algorithm>
 
 #include "engine/copy.hpp"
-#include "engine/cuda/backend.hpp"
 #include "engine/segments.hpp"
 
 namespace nearcode::live {
@@ -45,11 +44,11 @@ SearchReport search_batch(const Filtered& filtered, const Batch& batch, Vectors 
   kernels::Merge merge;
   for (const Filtered::Target& target : filtered.targets()) {
     const Results list = batch.lists[merge.count].slice(0, queries.rows);
-    add_to(report, numbered_from(first_query, [&] {
-             return engine::search_filtered(
-                 site.context(), target.body->backend(), queries, list,
-                 {.filter = filtered.filter_of(target, first_query), .before_root = true});
-           }));
+    engine::add_report(report, numbered_from(first_query, [&] {
+                         return engine::search_filtered(
+                             site.context(), target.body->backend(), queries, list,
+                             {.filter = filtered.filter_of(target, first_query), .before_root = true});
+                       }));
     merge.lists[merge.count++] = {static_cast<double*>(list.distances), list.ids, list.k,
                                   target.body->site_ids()};
     merge.columns += list.k;
@@ -70,19 +69,6 @@ SearchReport search_batch(const Filtered& filtered, const Batch& batch, Vectors 
 }
 
 }  // namespace
-
-void add_to(SearchReport& total, const SearchReport& part) {
-  for (const PassReport& pass : part.passes) {
-    const auto same = std::ranges::find_if(total.passes, [&](const PassReport& other) {
-      return other.route == pass.route && other.precision == pass.precision;
-    });
-    if (same == total.passes.end()) {
-      total.passes.push_back(pass);
-    } else {
-      same->queries += pass.queries;
-    }
-  }
-}
 
 SearchReport search(const Filtered& filtered, const Vectors& queries, const Results& results,
                     std::int64_t first_query) {
@@ -109,8 +95,8 @@ SearchReport search(const Filtered& filtered, const Vectors& queries, const Resu
   SearchReport report;
   for (std::int64_t first = 0; first < queries.rows; first += step) {
     const std::int64_t count = std::min(step, queries.rows - first);
-    add_to(report, search_batch(filtered, batch, queries.slice(first, count), results.slice(first, count),
-                                first_query + first));
+    engine::add_report(report, search_batch(filtered, batch, queries.slice(first, count),
+                                            results.slice(first, count), first_query + first));
   }
   site.wait();
   return report;

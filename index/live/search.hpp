@@ -1,6 +1,7 @@
 // Searches of all the segments of a snapshot. The arguments have been checked.
 #pragma once
 
+#include "engine/pipeline.hpp"
 #include "index/live/filtered.hpp"
 
 namespace nearcode::live {
@@ -16,9 +17,6 @@ SearchReport search_range(const Filtered& filtered, Source& source, double radiu
 
 SearchReport find_pairs(const Context& context, const Snapshot& snapshot, double radius,
                         const std::function<void(Pairs&)>& take);
-
-/// Counts a query once for each segment that it takes through a pass.
-void add_to(SearchReport& total, const SearchReport& part);
 
 /// Returns what `call` returns. It searches the queries from `first_query` on, and counts them from 0.
 template <class Call>

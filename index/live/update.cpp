@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <optional>
 
+#include "engine/pipeline.hpp"
 #include "index/checks.hpp"
 #include "index/live/integers.hpp"
 #include "index/live/rebuild.hpp"
@@ -134,6 +135,7 @@ Snapshot with_rows(const Context& context, Snapshot snapshot, const Vectors& row
                                    rows.dimension, snapshot.dimension));
   }
   checks::vectors("base", rows);
+  engine::check_type(snapshot.options.metric, "new rows", rows.type);
   checks::reachable("new rows", rows.device, snapshot.device);
   const NewRows added(context, rows, tags, snapshot.highest_id);
   first_id = -1;

@@ -33,7 +33,7 @@ __global__ void merge_lists_kernel(const __grid_constant__ Merge merge) {
 
 }  // namespace
 
-void mark_rows(Queue queue, const Marking& marking, int* passing) {
+void mark_ids(Queue queue, const Marking& marking, int* passing) {
   launch(mark_kernel, queue, blocks_for(marking.count, threads), threads, 0, marking, passing);
 }
 

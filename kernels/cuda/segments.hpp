@@ -7,7 +7,7 @@
 namespace nearcode::kernels::cuda {
 
 /// Adds the bits that it sets to `passing`, or subtracts those that it clears.
-void mark_rows(Queue queue, const Marking& marking, int* passing);
+void mark_ids(Queue queue, const Marking& marking, int* passing);
 void copy_rows(Queue queue, const RowCopy& copy);
 void merge_lists(Queue queue, const Merge& merge);
 
