@@ -128,8 +128,7 @@ Segment build_segment(const engine::Site& site, const Context& placing, const Sn
   try {
     backend = make_backend(placing, rows, memory, options);
   } catch (const InvalidInput&) {
-    // The fault is in the new rows. By themselves, they are refused by the row and the type that the caller
-    // knows.
+    // The fault is in the new rows. By themselves, they are refused by the row that the caller knows.
     if (added != nullptr && !is_as_given) make_backend(placing, added->rows, memory, options);
     throw;
   }

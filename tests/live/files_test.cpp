@@ -51,10 +51,12 @@ TEST_F(SavedIndex, EveryCutOrAlteredFileIsRefusedByName) {
   for (std::size_t at = 0; at < whole.size(); ++at) {
     std::string altered = whole;
     ++altered[at];
-    for (const std::string& bytes : {whole.substr(0, at), altered})
+    for (const std::string& bytes : {whole.substr(0, at), altered}) {
       ASSERT_TRUE(
           throws<InvalidInput>([&] { Index::load(context, save("my.index", bytes)); }, {"my.index: "}))
           << at;
+      std::filesystem::remove(path("my.index"));  // some file systems sync a file that is rewritten
+    }
   }
   EXPECT_TRUE(throws<datasets::FileError>([&] { Index::load(context, path("absent")); }, {"absent"}));
 }

@@ -110,8 +110,9 @@ class Life {
     RowTags tags{.labels = labels};
     if (!ids.empty()) tags.ids = ids;
     const bool has_present = std::ranges::any_of(ids, [&](auto id) { return model_.rows.contains(id); });
-    if (has_present)
+    if (has_present) {
       EXPECT_TRUE(throws<InvalidInput>([&] { index_.add(context_, rows, tags); }, {"already"}));
+    }
     EXPECT_EQ(index_.add(context_, rows, tags, has_present ? IfPresent::replace : IfPresent::refuse),
               ids.empty() ? model_.highest_id + 1 : ids.front());
     model_.add(rows, ids, labels);

@@ -66,8 +66,8 @@ TEST_P(Updates, ACancelledOneChangesNothing) {
   const Ids ids = counting(4000, 3000, -1);
   int allowed = 0;
   for (;; ++allowed) {
-    const Context stoppable =
-        context().with_cancellation([&, polls = 0]() mutable { return ++polls > allowed; });
+    std::atomic<int> polls = 0;
+    const Context stoppable = context().with_cancellation([&] { return ++polls > allowed; });
     if (!throws<Cancelled>([&] { index.add(stoppable, rows, {.ids = ids}, IfPresent::replace); })) break;
     ASSERT_TRUE(index.to_bytes(context()) == before) << allowed << " polls";
   }

@@ -34,7 +34,8 @@ nb::object to_numpy(std::vector<T> values) {
   const nb::capsule owner(held.get(),
                           [](void* vector) noexcept { delete static_cast<std::vector<T>*>(vector); });
   std::vector<T>& owned = *held.release();
-  return nb::cast(nb::ndarray<nb::numpy, T>(owned.data(), {owned.size()}, owner));
+  const nb::object array = nb::cast(nb::ndarray<nb::numpy, T>(owned.data(), {owned.size()}, owner));
+  return std::is_integral_v<T> ? array.attr("view")("int64") : array;  // it comes as NumPy's `longlong`
 }
 
 nb::tuple to_numpy(RangeResults results) {
