@@ -38,6 +38,9 @@ struct Decoder {
       return centroid[column] +
              std::fma(static_cast<float>(read(code, index)), table[width + column], table[column]);
     float sum = codeword(code, index, 0)[column];
+#ifdef __CUDA_ARCH__
+#pragma unroll 1
+#endif
     for (int stage = 1; stage < stages; ++stage) sum += codeword(code, index, stage)[column];
     return centroid[column] + sum;
   }

@@ -18,10 +18,12 @@ struct CodeLayout {
   /// `stride` is that of the code's bytes.
   [[nodiscard]] NEARCODE_SHARED int read(const std::uint8_t* code, std::int64_t stride, int index) const {
     const int first = index * bits;
-    int window = 0;
-    for (int byte = (first + bits - 1) / 8; byte >= first / 8; --byte)
-      window = window << 8 | code[byte * stride];
-    return window >> first % 8 & (codewords() - 1);
+    const int last_byte = (first + bits - 1) >> 3;
+    const int first_byte = first >> 3;
+    // An index spans up to three bytes. Where it spans fewer, the last is read again and masked off.
+    const int window = code[first_byte * stride] | code[((first_byte + last_byte + 1) >> 1) * stride] << 8 |
+                       code[last_byte * stride] << 16;
+    return window >> (first & 7) & (codewords() - 1);
   }
 };
 

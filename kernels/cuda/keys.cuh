@@ -60,6 +60,15 @@ struct ByLines {
   }
 };
 
+/// The step of a sum of squared differences or of products, for code that is not worth having twice.
+struct AddForMetric {
+  bool takes_differences;
+
+  __device__ double operator()(double sum, double left, double right) const {
+    return takes_differences ? AddSquaredDifference()(sum, left, right) : AddProduct()(sum, left, right);
+  }
+};
+
 /// `ordered_sum` of what two readers read, with the loads of `Runs` runs in flight.
 template <int Runs, class Add, class Left, class Right>
 __device__ double sum_of_readers(Add add, Left left, Right right, int dimension) {

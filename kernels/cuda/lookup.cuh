@@ -122,15 +122,6 @@ __device__ double checked(T value) {
   return !std::is_same_v<T, double> || is_acceptable(widen(value)) ? widen(value) : nan("");
 }
 
-/// The step of either kind of ordered sum.
-struct AddForMetric {
-  bool takes_differences;
-
-  __device__ double operator()(double sum, double left, double right) const {
-    return takes_differences ? AddSquaredDifference()(sum, left, right) : AddProduct()(sum, left, right);
-  }
-};
-
 /// A codeword with its key, or `no_neighbor` if a sum is not finite. `sum(add, left is the row, right is the
 /// row)` gives an ordered sum of the row and the codeword, or of either with itself.
 template <class OrderedSum>

@@ -61,11 +61,12 @@ class List {
     const CodedRows& coded = arguments_.coded;
     const int position = position_of(name);
     const ByCode row{coded.decoder, coded.code(position), coded.centroid(coded.list_at(position))};
-    return {with_query(arguments_.batch.queries, query,
-                       [&]<class Query>(const Query* values) {
-                         return team_key<2>(arguments_.rows, 0, ByElements<Query>{values}, row, 0);
-                       }),
-            row_of(name)};
+    const Metric metric = arguments_.rows.metric;
+    const double sum = with_query(arguments_.batch.queries, query, [&]<class Query>(const Query* values) {
+      return sum_of_readers<2>(AddForMetric{is_euclidean(metric)}, ByElements<Query>{values}, row,
+                               static_cast<int>(arguments_.rows.vectors.dimension));
+    });
+    return {key_of(metric, sum, 1, 1), row_of(name)};
   }
 
   /// A candidate whose upper end is below this loses to a row with `key`.
@@ -183,18 +184,18 @@ __global__ __launch_bounds__(Best::threads, 1024 / Best::threads) void best_kern
         const Neighbor found = list.verify_code(i < count ? neighbors[i].row : 0);
         if (i < count && team_lane() == 0) neighbors[i] = found;
       }
-      return;
+    } else {
+      for (int i = thread; i < count; i += Best::threads) neighbors[i].row = list.row_of(neighbors[i].row);
+      __syncthreads();
+      list.with_keys<true>([&](auto key_of_row) {
+        for (int i = thread / team_size; __any_sync(whole_warp, i < count) != 0; i += teams) {
+          if (i + teams < count) list.prefetch_row(neighbors[i + teams].row, 512);
+          const int row = i < count ? neighbors[i].row : -1;
+          const double key = key_of_row(row);
+          if (row >= 0 && team_lane() == 0) neighbors[i].key = key;
+        }
+      });
     }
-    for (int i = thread; i < count; i += Best::threads) neighbors[i].row = list.row_of(neighbors[i].row);
-    __syncthreads();
-    list.with_keys<true>([&](auto key_of_row) {
-      for (int i = thread / team_size; __any_sync(whole_warp, i < count) != 0; i += teams) {
-        if (i + teams < count) list.prefetch_row(neighbors[i + teams].row, 512);
-        const int row = i < count ? neighbors[i].row : -1;
-        const double key = key_of_row(row);
-        if (row >= 0 && team_lane() == 0) neighbors[i].key = key;
-      }
-    });
   };
   // A group's upper end is that of one row, so each group counts once. If a mask denies that row the pivot
   // may be too high, and the second round has more to do.
