@@ -66,7 +66,7 @@ void Finder::refresh() {
   const Context& context = state_.site.context();
   const Device device = context.device();
   if (suits_assign(state_.clusters, device)) return;
-  if (device.is_cuda() && k < many_centroids && refreshes_++ % steps_to_a_build != 0) {
+  if (device.is_cuda() && k < many_centroids && !has_struggled_ && refreshes_++ % steps_to_a_build != 0) {
     for (const auto& index : indexes_) engine::cuda::repack(context, *index);
     return;
   }
@@ -84,15 +84,17 @@ void Finder::refresh() {
   }
 }
 
-void Finder::search(const VectorSets& queries, std::int64_t k, std::int64_t* ids, double* keys) const {
+void Finder::search(const VectorSets& queries, std::int64_t k, std::int64_t* ids, double* keys) {
   const std::int64_t rows = queries.first.rows;
   const Results results(keys, ids, queries.count * rows, k, state_.site.device());
-  for (std::int64_t problem = 0; problem < queries.count; ++problem)
-    engine::search_view(state_.site.context(), *indexes_[problem], queries[problem],
-                        results.slice(problem * rows, rows));
+  for (std::int64_t problem = 0; problem < queries.count; ++problem) {
+    const SearchReport report = engine::search_view(state_.site.context(), *indexes_[problem],
+                                                    queries[problem], results.slice(problem * rows, rows));
+    if (k == 1 && report.passes.size() > 1 && report.passes[1].queries > rows / 8) has_struggled_ = true;
+  }
 }
 
-void Finder::label(const tasks::Chunk& chunk, std::int64_t* labels, double* keys) const {
+void Finder::label(const tasks::Chunk& chunk, std::int64_t* labels, double* keys) {
   const Site& site = state_.site;
   if (indexes_.empty()) {
     assign(site.context(), centroids_, chunk.rows,
@@ -103,7 +105,7 @@ void Finder::label(const tasks::Chunk& chunk, std::int64_t* labels, double* keys
   run(site, tasks::Measure{state_.over(chunk), state_.model, chunk, labels, keys, !indexes_.empty()});
 }
 
-void Finder::pair() const {
+void Finder::pair() {
   if (indexes_.empty())
     return run(state_.site, tasks::FindPairs{state_.clusters, state_.model, state_.pairs});
   search(centroids_, 2, state_.pairs.ids, state_.pairs.keys);

@@ -55,19 +55,21 @@ class Finder {
   void refresh();
 
   /// Writes a chunk's labels and keys, each (problems, rows), and raises its clusters' maxima.
-  void label(const tasks::Chunk& chunk, std::int64_t* labels, double* keys) const;
+  void label(const tasks::Chunk& chunk, std::int64_t* labels, double* keys);
 
   /// Fills the state's pairs.
-  void pair() const;
+  void pair();
 
  private:
-  void search(const VectorSets& queries, std::int64_t k, std::int64_t* ids, double* keys) const;
+  void search(const VectorSets& queries, std::int64_t k, std::int64_t* ids, double* keys);
 
   const State& state_;
   VectorSets centroids_;
   Metric metric_;
   std::vector<std::unique_ptr<engine::Backend>> indexes_;
   std::int64_t refreshes_ = 0;
+  /// A screen left many rows open. Centroids that fly off to outliers do that until a build sets them apart.
+  bool has_struggled_ = false;
   Site::Guard guard_;
 };
 

@@ -70,7 +70,8 @@ def kmeans(
     rows = framework.accept(rows, "rows")
     if rows.ndim not in (2, 3):
         raise ValueError(
-            f"the shape of the rows is {tuple(rows.shape)}; expected (n, dimension) or (problems, n, dimension)"
+            f"the shape of the rows is {tuple(rows.shape)}; "
+            "expected (n, dimension) or (problems, n, dimension)"
         )
     *batch, count, dimension = rows.shape
 
