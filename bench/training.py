@@ -6,6 +6,7 @@ Lloyd's iterations. Every figure is the median over the seeds.
 
 import argparse
 import fnmatch
+import functools
 import importlib.util
 import statistics
 import time
@@ -44,8 +45,9 @@ JOBS = [
 ]
 
 
-def _nearcode(rows: Tensor, k: int, seed: int, threads: int) -> Tensor:
-    return nearcode.kmeans(rows, k, seed=seed, device=str(rows.device), threads=threads).centroids
+def _nearcode(rows: Tensor, k: int, seed: int, threads: int, iterations: int | None) -> Tensor:
+    fit = nearcode.kmeans(rows, k, seed=seed, iterations=iterations, device=str(rows.device), threads=threads)
+    return fit.centroids
 
 
 def _faiss(rows: Tensor, k: int, seed: int, threads: int) -> Tensor:
@@ -68,8 +70,8 @@ def _flashlib(rows: Tensor, k: int, seed: int, threads: int) -> Tensor:
     return flash_kmeans(rows.half().contiguous(), k, max_iters=25, backend="triton")[1].float()
 
 
-def _engines(on_gpu: bool) -> dict[str, Engine]:
-    engines: dict[str, Engine] = {"nearcode": _nearcode}
+def _engines(on_gpu: bool, iterations: int | None) -> dict[str, Engine]:
+    engines: dict[str, Engine] = {"nearcode": functools.partial(_nearcode, iterations=iterations)}
     if importlib.util.find_spec("faiss") and (not on_gpu or importlib.import_module("faiss").get_num_gpus()):
         engines["Faiss"] = _faiss
     if on_gpu and importlib.util.find_spec("flashlib"):
@@ -99,10 +101,11 @@ def main() -> None:
     parser.add_argument("--device", default="cuda" if torch.cuda.is_available() else "cpu")
     parser.add_argument("--threads", type=int, default=torch.get_num_threads())
     parser.add_argument("--seeds", type=int, default=6)
+    parser.add_argument("--iterations", type=int, help="nearcode's passes over the rows")
     parser.add_argument("--cache", type=Path, default=Path(__file__).resolve().parents[1] / ".cache/data")
     arguments = parser.parse_args()
 
-    engines = _engines(arguments.device != "cpu")
+    engines = _engines(arguments.device != "cpu", arguments.iterations)
     print("| job | rows x dimension, centroids |", *(f"{name}, ms | error |" for name in engines))
     print("|---|---|" + "---|---|" * len(engines))
     for job in JOBS:
