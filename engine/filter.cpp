@@ -29,22 +29,25 @@ double slowness(const IndexShape& index) {
 
 /// The quickest way for `queries` to search the `passing` rows, from round figures measured on server cores
 /// and on an H100. The unit is the time of one product in the device's int8 screen.
-Narrowing quickest(const IndexShape& index, std::int64_t passing, std::int64_t queries, bool can_gather) {
+Narrowing quickest(const IndexShape& index, std::int64_t passing, std::int64_t queries, bool can_gather,
+                   bool is_alone) {
   const bool on_cpu = index.route == Route::highway;
   const auto width = static_cast<double>(index.dimension + 16);
   const double all = static_cast<double>(index.rows) * width;
   const double few = static_cast<double>(passing) * width;
   const auto count = static_cast<double>(queries);
+  const double start = on_cpu ? 1e6 : 4e10;
   const auto sweep = [&](double values, double crowding) {
-    const double start = on_cpu ? 1e6 : 5e10;
-    const double reading = on_cpu ? 10 : 250;
+    const double reading = on_cpu ? 5 : 250;
     return start + values * (reading + count * slowness(index) * crowding);
   };
   // Under a mask the thresholds are lower, so more groups of rows have to be looked into.
-  const double masked = sweep(all, 1 + std::min(1.0, 0.08 * all / (few + 1)));
+  const double masked = sweep(all, 1 + std::min(0.45, 0.05 * all / (few + 1)));
+  // The listed groups of a labelled search share their launches.
   const double listed =
-      few * (on_cpu ? 8 * count + 40 : 180 * static_cast<double>(round_up<std::int64_t>(queries, 32)));
-  const double gathered = (on_cpu ? 3e7 + 200 * few : 1.5e11 + 12'000 * few) + sweep(few, 1);
+      (is_alone ? start : 0) +
+      few * (on_cpu ? 10 * count + 50 : 180 * static_cast<double>(round_up<std::int64_t>(queries, 32)));
+  const double gathered = (on_cpu ? 3e6 + 280 * few : 1.5e11 + 12'000 * few) + sweep(few, 1);
   if (can_gather && gathered < std::min(masked, listed)) return Narrowing::gathered;
   return listed <= masked ? Narrowing::listed : Narrowing::masked;
 }
@@ -84,11 +87,12 @@ class Narrowed {
   [[nodiscard]] Narrowing choose(std::int64_t passing, std::int64_t queries) const {
     if (passing == 0) return Narrowing::listed;
     if (search_.narrowing != Narrowing::automatic) return search_.narrowing;
-    const Narrowing chosen = quickest(backend_.shape(), passing, queries, true);
+    const bool is_alone = search_.filter.labels == nullptr;
+    const Narrowing chosen = quickest(backend_.shape(), passing, queries, true, is_alone);
     if (chosen != Narrowing::gathered) return chosen;
     // A copy, its codes, and the scratch to make and search them.
     const std::size_t bytes = 4 * passing * (row_bytes(backend_.rows()) + 256);
-    return quickest(backend_.shape(), passing, queries, bytes <= site_.room());
+    return quickest(backend_.shape(), passing, queries, bytes <= site_.room(), is_alone);
   }
 
   void search(const Backend& backend, const Vectors& queries, const Results& results, Scope scope) {

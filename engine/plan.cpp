@@ -23,8 +23,8 @@ bool has_groups_for(std::int64_t rank, std::int64_t rows) { return 2 * rank * ro
 /// Whether, failing that, a threshold can be guessed from groups that each hold several of the k nearest.
 bool can_crowd_groups(std::int64_t k, std::int64_t rows) { return rows >= 8192 && 16 * k <= rows; }
 
-/// The first list of a range search. It holds what most radii find, and thousands of queries fit in scratch.
-constexpr std::int64_t short_range_list = 1024;
+/// The first list of a range search. Some queries find hundreds of times as many rows as most do.
+constexpr std::int64_t short_range_list = 4096;
 
 /// Whether a screen of rounded codes can rank rows by this metric.
 bool is_product(Metric metric) { return metric != Metric::manhattan && metric != Metric::hamming; }

@@ -6,6 +6,7 @@
 #include <cmath>
 #include <optional>
 
+#include "engine/cuda/backend.hpp"
 #include "engine/pipeline.hpp"
 #include "engine/range_collector.hpp"
 #include "engine/resources.hpp"
@@ -29,7 +30,10 @@ struct Found {
 void search_target(const Context& context, const RangeTarget& target, const Vectors& queries,
                    std::int64_t first, const RangeSearch& search, Found& found) {
   const Backend& backend = *target.backend;
-  RangeCollector collector(search.limit, queries.rows == 1 ? INT64_MAX : search.most_results - found.results);
+  const std::int64_t room = queries.rows == 1 ? INT64_MAX : search.most_results - found.results;
+  RangeCollector collector(search.limit, room,
+                           backend.device().is_cuda() ? cuda::pinned_pool(context, backend.device().ordinal)
+                                                      : *context.resources().host_memory);
   Scope scope = scope_of(target.filter.mask, false);
   scope.range = &collector;
   Array<std::int32_t> groups;

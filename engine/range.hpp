@@ -17,7 +17,8 @@ double key_limit(Metric metric, double radius);
 /// `offsets[i + 1]`, by key and then by row.
 struct RangeBatch {
   std::vector<std::int64_t> offsets;
-  std::vector<kernels::Neighbor> neighbors;
+  std::span<const kernels::Neighbor> neighbors;
+  Block memory;  ///< that holds them, outside the budget
 };
 
 /// Back ends that are searched together must have the same metric and dimension.

@@ -16,41 +16,35 @@ class RangeCollector {
   /// Ends a search that finds more than the collector has room for. It is then tried with fewer queries.
   struct Full : std::exception {};
 
-  RangeCollector(double limit, std::int64_t room) : limit_(limit), room_(room) {}
+  /// Some or all of a query's rows, in order, in memory from `reserve`.
+  struct Run {
+    std::int64_t query;
+    std::span<const kernels::Neighbor> neighbors;
+  };
+
+  /// `memory` is an unlimited pool on the host. Its blocks are recycled, which spares their page faults.
+  RangeCollector(double limit, std::int64_t room, MemoryPool& memory)
+      : limit_(limit), room_(room), memory_(memory) {}
 
   [[nodiscard]] double limit() const { return limit_; }
 
-  /// Makes room for `count` more, which spares a caller the work on results that would not fit.
-  void expect(std::int64_t count) {
-    const std::lock_guard lock(mutex_);
-    make_room(count);
-  }
-
-  /// Some or all of a query's rows, in order. A `Found` has a key and a row.
-  template <class Found>
-  void add(std::int64_t query, std::span<Found> found) {
-    if (found.empty()) return;
-    const std::lock_guard lock(mutex_);
-    make_room(std::ssize(found));
-    runs_.push_back({query, std::ssize(found)});
-    for (const Found& one : found) neighbors_.push_back({one.key, one.row});
-  }
+  /// Places for `count` results, all of which must then be added.
+  std::span<kernels::Neighbor> reserve(std::int64_t count);
+  void add(std::span<const Run> runs);
 
   RangeBatch finish(std::int64_t queries, ThreadPool& threads);
 
  private:
-  struct Run {
-    std::int64_t query;
-    std::int64_t count;
-  };
-
-  void make_room(std::int64_t count);
+  Block borrow(std::int64_t count);
 
   const double limit_;
   const std::int64_t room_;
+  MemoryPool& memory_;
   std::mutex mutex_;
+  std::vector<Block> blocks_;
+  std::span<kernels::Neighbor> unused_;  ///< of the last block
+  std::int64_t reserved_ = 0;
   std::vector<Run> runs_;
-  std::vector<kernels::Neighbor> neighbors_;
 };
 
 }  // namespace nearcode::engine

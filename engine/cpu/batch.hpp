@@ -46,9 +46,12 @@ struct Batch {
   }
 
   /// Hands over rows that a range search has found.
-  void collect(const OpenQuery& query, std::span<kernels::Neighbor> found) const {
-    std::sort(found.begin(), found.end());
-    range->add(first_query + query.number, found);
+  void collect(const OpenQuery& query, std::span<const kernels::Neighbor> found) const {
+    if (found.empty()) return;
+    const std::span<kernels::Neighbor> kept = range->reserve(std::ssize(found));
+    std::sort(kept.begin(), std::ranges::copy(found, kept.begin()).out);
+    const RangeCollector::Run run{first_query + query.number, kept};
+    range->add({&run, 1});
   }
 };
 

@@ -16,6 +16,7 @@ constexpr double cost_of_a_product = 8;
 constexpr std::int64_t queries_in_a_group = 64;
 
 constexpr std::int64_t rows_collected_together = 256;
+constexpr std::int64_t rows_ahead = 4;  ///< how far a list's rows are fetched ahead
 constexpr std::int64_t most_block_rows = 128;
 
 /// A block fills half of a first-level cache, but has at least the rows that the kernel takes together
@@ -89,6 +90,7 @@ void ExhaustivePass::compare(Range queries, Range columns, int worker) {
   RowBlock block;
   for (std::int64_t column = columns.first; column < end;) {
     for (block.count = 0; column < end && block.count < block_rows_; ++column) {
+      if (list.rows != nullptr && column + rows_ahead < end) stored.prefetch(list[column + rows_ahead]);
       const std::int32_t row = list[column];
       if (!kernels::passes(batch_.selection.mask, row)) continue;
       stored.kernels().widen(stored.vectors(), row, values + block.count * length);

@@ -1,9 +1,11 @@
 // The rows of a CPU index: as they were given, and packed for a screen.
 #pragma once
 
+#include <algorithm>
 #include <optional>
 #include <vector>
 
+#include "engine/copy.hpp"
 #include "engine/frame.hpp"
 #include "engine/memory.hpp"
 #include "engine/plan.hpp"
@@ -25,6 +27,12 @@ class Rows {
 
   [[nodiscard]] const kernels::cpu::Screen& screen(Precision precision) const {
     return kernels_.screen(metric(), precision);
+  }
+
+  void prefetch(std::int64_t row) const {
+    const auto* bytes = static_cast<const char*>(vectors_.slice(row, 1).data);
+    const std::size_t size = std::min<std::size_t>(row_bytes(vectors_), 1024);
+    for (std::size_t offset = 0; offset < size; offset += 64) __builtin_prefetch(bytes + offset);
   }
 
   /// Of a widened vector.

@@ -4,8 +4,6 @@
 #include <cmath>
 #include <functional>
 
-#include "engine/copy.hpp"
-
 namespace nearcode::engine::cpu {
 namespace {
 
@@ -29,12 +27,6 @@ float doubt(const Pass& pass, std::int64_t dimension) {
 /// Enough for the bins that the plan asks for, and in a large sample for each worker to have one.
 std::int64_t runs_of(const Sample& sample, std::int64_t tiles, std::int64_t tile_rows, std::int64_t workers) {
   return std::min(tiles, std::max(divide_up(sample.bins, tile_rows), std::min(workers, tiles / 16)));
-}
-
-void prefetch(const Vectors& vectors, std::int64_t row) {
-  const auto* bytes = static_cast<const char*>(vectors.slice(row, 1).data);
-  const std::size_t size = std::min<std::size_t>(row_bytes(vectors), 1024);
-  for (std::size_t offset = 0; offset < size; offset += 64) __builtin_prefetch(bytes + offset);
 }
 
 }  // namespace
@@ -157,7 +149,7 @@ void ScreenPass::compute_keys(std::span<const Candidate> candidates, int worker,
   const double squares = is_cosine ? kernels.squares(values, rows_.length()) : 0;
   const std::int64_t size = std::ssize(candidates);
   const auto fetch = [&](std::int64_t i) {
-    if (i < size) prefetch(rows_.vectors(), candidates[i].position);
+    if (i < size) rows_.prefetch(candidates[i].position);
   };
   for (std::int64_t i = 0; i < rows_together; ++i) fetch(i);
   for (std::int64_t first = 0; first < size; first += rows_together) {

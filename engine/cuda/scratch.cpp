@@ -150,7 +150,7 @@ PassLayout::Scratch PassLayout::lay_out(std::int64_t queries, int block_queries,
   // A block to each of a few queries would leave the chip idle through a long verification.
   const bool is_spread = pass_.method == Method::top_k && queries <= few_queries &&
                          k_ * codes_.dimension >= 65'536 && pass_.capacity * codes_.dimension <= 2'000'000;
-  const bool is_long = k_ > gpu::longest_block_result || is_spread || is_range_;
+  const bool is_long = k_ > gpu::longest_block_result || is_spread;
   Carver carver(memory);
   Scratch scratch;
   gpu::Slots& slots = scratch.slots;
@@ -169,14 +169,21 @@ PassLayout::Scratch PassLayout::lay_out(std::int64_t queries, int block_queries,
     scratch.products = carver.take<float>(padded * chunk * gpu::tile_rows);
     scratch.cublas_space = carver.take<std::byte>(Cublas::workspace_bytes);
   }
-  if (pass_.method == Method::exhaustive) {
-    scratch.keys = carver.take<double>(queries * chunk);
+  if (pass_.method == Method::exhaustive) scratch.keys = carver.take<double>(queries * chunk);
+  if (is_range_) {
+    // Lists are seldom full. Any one of them fits, and a slice that finds more is verified in parts.
+    gpu::Finds& finds = scratch.finds;
+    finds.room = pass_.method == Method::exhaustive ? queries * chunk
+                                                    : pass_.capacity + queries * (pass_.capacity / 16);
+    finds.entries = carver.take<gpu::Entry>(finds.room);
+    finds.count = carver.take<int>(1);
+    finds.sort_space = carver.take<std::byte>(static_cast<std::int64_t>(gpu::sort_space_bytes(finds.room)));
+  } else if (pass_.method == Method::exhaustive) {
     scratch.entries.width = is_long ? k_ + chunk : k_;
   } else if (is_long) {
     scratch.entries.width = pass_.capacity;
   }
   scratch.entries = carve_entries(carver, queries, scratch.entries.width, is_long);
-  if (is_range_) scratch.find_count = carver.take<int>(1);
   if (is_streamed()) {
     for (FeedBuffer& buffer : scratch.buffers) {
       buffer = {carver.take<std::byte>(chunk * streamed_.vectors),

@@ -4,6 +4,7 @@
 
 #include "engine/cuda/feed.hpp"
 #include "engine/cuda/rows.hpp"
+#include "kernels/cuda/selection.hpp"
 
 namespace nearcode::engine::cuda {
 
@@ -44,7 +45,7 @@ class PassLayout {
     float* products = nullptr;
     std::byte* cublas_space = nullptr;
     double* keys = nullptr;
-    int* find_count = nullptr;            ///< of a range search, whose finds go to the entries
+    gpu::Finds finds;                     ///< of a range search, in place of entries
     std::byte* masked_headers = nullptr;  ///< unless they are streamed, and so can be masked in place
     FeedBuffers buffers;
     std::int64_t chunk = 0;  ///< tiles for a screen, rows for the exhaustive pass; 0 if there are no chunks

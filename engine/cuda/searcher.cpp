@@ -1,12 +1,11 @@
 // The pipeline's stages over all the rows of a GPU's index.
 #include <algorithm>
-#include <bit>
+#include <cstddef>
 
 #include "engine/copy.hpp"
 #include "engine/cuda/batch_searcher.hpp"
 #include "engine/cuda/screen.hpp"
 #include "engine/range_collector.hpp"
-#include "kernels/cuda/selection.hpp"
 
 namespace nearcode::engine::cuda {
 namespace {
@@ -16,9 +15,6 @@ constexpr std::int64_t queries_for_the_link = 16'384;
 
 /// The exhaustive pass looks for cancellation after about this many products.
 constexpr std::int64_t products_between_polls = std::int64_t{1} << 36U;
-
-/// What a range search finds comes to the host in pieces of this many.
-constexpr std::int64_t finds_in_a_piece = 1 << 19;
 
 class GpuSearcher final : public BatchSearcher {
  public:
@@ -41,7 +37,9 @@ class GpuSearcher final : public BatchSearcher {
     layout_ = layout_of(pass);
 
     if (uses_codes(pass.precision) && packed_ == nullptr) return 0;
-    return begin_pass([&](std::int64_t queries) { return layout_.least_bytes(queries); });
+    const std::int64_t countable = INT32_MAX / (range_ == nullptr ? 1 : pass.capacity + 1);  // of its finds
+    return std::min(countable,
+                    begin_pass([&](std::int64_t queries) { return layout_.least_bytes(queries); }));
   }
 
   [[nodiscard]] std::int64_t worthwhile_slice() const override {
@@ -54,7 +52,6 @@ class GpuSearcher final : public BatchSearcher {
     is_fused_ = pass_.route == Route::wgmma && pass_.method == Method::nearest && !layout_.is_streamed() &&
                 batch_.selection.mask == nullptr &&
                 gpu::suits_assign_wgmma(queue_, batch_, slice.count, stored_, rows_.frame().frame);
-    if (range_ != nullptr) forget_finds();
     if (!is_fused_) gpu::prepare(queue_, batch_, slice_.slots, rows_.frame());
   }
 
@@ -76,8 +73,7 @@ class GpuSearcher final : public BatchSearcher {
     const bool many_want_one =
         batch_.k == 1 && batch_.open == nullptr && slots.count >= 8192 && pass_.sample.stride > 1;
     if (range_ != nullptr) {
-      gpu::verify_range(queue_, batch_, slots, stored_, order, finds());
-      collect_finds();
+      verify_range(0, slots.count, order);
     } else if (pass_.method == Method::nearest || many_want_one) {
       gpu::verify_nearest(queue_, batch_, slots, stored_, order);
     } else {
@@ -103,9 +99,7 @@ class GpuSearcher final : public BatchSearcher {
       if (range_ == nullptr) {
         gpu::merge_keys(queue_, batch_, slice_.slots, matrix, slice_.entries);
       } else {
-        gpu::find_keys(queue_, batch_, slice_.slots, matrix, finds());
-        collect_finds();
-        forget_finds();
+        collect(count_finds([&] { gpu::find_keys(queue_, batch_, slice_.slots, matrix, slice_.finds); }));
       }
     }
     if (range_ == nullptr) gpu::deliver(queue_, batch_, slice_.slots, stored_.metric, slice_.entries);
@@ -121,43 +115,52 @@ class GpuSearcher final : public BatchSearcher {
     return {rows_, pass, job_.k, gpu_.processors, job_.scope};
   }
 
-  [[nodiscard]] gpu::Finds finds() const { return {slice_.entries.data, slice_.find_count}; }
-
-  void forget_finds() {
-    guard_.mark_busy();
-    gpu::check(cudaMemsetAsync(slice_.find_count, 0, sizeof(int), queue_.stream), "to clear memory");
-  }
-
   void fetch(void* to, const void* from, std::size_t bytes) {
     guard_.mark_busy();
     gpu::check(cudaMemcpyAsync(to, from, bytes, cudaMemcpyDefault, queue_.stream), "to copy memory");
     guard_.wait();
   }
 
+  /// Calls `launch`, whose kernel adds to the slice's finds, and returns how many it found.
+  template <class Launch>
+  std::int64_t count_finds(const Launch& launch) {
+    guard_.mark_busy();
+    gpu::check(cudaMemsetAsync(slice_.finds.count, 0, sizeof(int), queue_.stream), "to clear memory");
+    launch();
+    fetch(&batch_.signals->count, slice_.finds.count, sizeof(int));
+    return batch_.signals->count;
+  }
+
+  /// For `count` slots from `first`, or for parts of them if they find too many.
+  void verify_range(int first, int count, const std::int32_t* order) {
+    const std::int64_t found = count_finds(
+        [&] { gpu::verify_range(queue_, batch_, slice_.slots, first, count, stored_, order, slice_.finds); });
+    if (found <= slice_.finds.room) return collect(found);
+    const auto step = static_cast<int>(std::max<std::int64_t>(1, count * slice_.finds.room / (2 * found)));
+    for (int done = 0; done < count; done += step)
+      verify_range(first + done, std::min(step, count - done), order);
+  }
+
   /// Sorts the finds, and hands each query's to the collector.
-  void collect_finds() {
-    fetch(&batch_.signals->count, slice_.find_count, sizeof(int));
-    gpu::Entries sorted = slice_.entries;
-    sorted.width = batch_.signals->count;
-    if (sorted.width == 0) return;
+  void collect(std::int64_t count) {
+    using kernels::Neighbor;
+    static_assert(sizeof(gpu::Entry) == sizeof(Neighbor) &&
+                  offsetof(gpu::Entry, row) == offsetof(Neighbor, row));
+    if (count == 0) return;
+    const std::span<Neighbor> found = range_->reserve(count);
     guard_.mark_busy();
     gpu::Slots as_one;
     as_one.count = 1;
-    gpu::sort_entries(queue_, as_one, sorted);
-    range_->expect(sorted.width);
-    const std::size_t bytes = std::bit_ceil(std::min(sorted.width, finds_in_a_piece) * sizeof(gpu::Entry));
-    const Block pinned = gpu_.pinned->borrow(bytes, bytes);
-    for (std::int64_t first = 0; first < sorted.width; first += finds_in_a_piece) {
-      std::span piece(pinned.data<gpu::Entry>(), std::min(finds_in_a_piece, sorted.width - first));
-      fetch(piece.data(), sorted.data + first, piece.size_bytes());
-      while (!piece.empty()) {
-        const std::int32_t query = piece.front().slot;
-        const auto end =
-            std::ranges::find_if(piece, [&](const gpu::Entry& entry) { return entry.slot != query; });
-        range_->add(first_query_ + query, std::span(piece.begin(), end));
-        piece = {end, piece.end()};
-      }
+    gpu::sort_entries(queue_, as_one, {slice_.finds.entries, count, slice_.finds.sort_space});
+    fetch(found.data(), slice_.finds.entries, found.size_bytes());
+    const auto* entries = reinterpret_cast<const gpu::Entry*>(found.data());
+    std::vector<RangeCollector::Run> runs;
+    runs.reserve(std::min<std::int64_t>(count, slice_.slots.count));
+    for (std::int64_t first = 0, end = 0; first < count; first = end) {
+      while (end < count && entries[end].slot == entries[first].slot) ++end;
+      runs.push_back({first_query_ + entries[first].slot, found.subspan(first, end - first)});
     }
+    range_->add(runs);
   }
 
   void sweep(const gpu::Sweep& sweep) const {

@@ -31,6 +31,10 @@ __device__ inline void raise_atomically(float* target, float value) {
   }
 }
 
+/// A bit for each member of this lane's group whose integer score counts.
+__device__ inline unsigned members_of(const TileHeader<int>& header) { return header.members[quad_lane()]; }
+__device__ inline unsigned members_of(const TileHeader<float>& /*header*/) { return ~0U; }
+
 template <class Score>
 struct Scores {
   Score values[2 * group_rows];
@@ -54,8 +58,7 @@ struct Scores {
 
   /// Of the members that have a bit; minus infinity if none has.
   __device__ float best_among(int side, unsigned members) const {
-    if (members == ~0U) return best(side);
-    int chains[2] = {INT32_MIN, INT32_MIN};
+    Score chains[2] = {INT32_MIN, INT32_MIN};
 #pragma unroll
     for (int member = 0; member < group_rows; ++member) {
       if ((members & 1U << member) != 0) chains[member % 2] = max(chains[member % 2], at(side, member));
@@ -203,16 +206,16 @@ class SampleEpilogue {
 
   template <class Score>
   __device__ void add(const Scores<Score>& scores, const Interval (&intervals)[2], int step,
-                      const unsigned* members = nullptr) {
+                      unsigned members = ~0U) {
+    float bests[2];
+    if (std::is_same_v<Score, int> && members != ~0U) {
+      for (int side = 0; side < 2; ++side) bests[side] = scores.best_among(side, members);
+    } else {
+      for (int side = 0; side < 2; ++side) bests[side] = scores.best(side);
+    }
 #pragma unroll
     for (int side = 0; side < 2; ++side) {
-      float best = 0;
-      if constexpr (std::is_same_v<Score, int>) {
-        best = scores.best_among(side, members[quad_lane()]);
-      } else {
-        best = scores.best(side);
-      }
-      const float lower = intervals[side].lower(best);
+      const float lower = intervals[side].lower(bests[side]);
       best_[side] = fmaxf(best_[side], sweep_.cautious ? lower : lower + intervals[side].error);
     }
     if (++steps_in_bin_ < sweep_.steps_per_bin && step + 1 < sweep_.end) return;
@@ -255,7 +258,7 @@ class CollectEpilogue {
 
   template <class Score>
   __device__ void add(const Scores<Score>& scores, const Interval (&intervals)[2], int tile,
-                      const unsigned* members = nullptr) {
+                      unsigned members = ~0U) {
     const float uppers[2] = {intervals[0].upper(scores.best(0)), intervals[1].upper(scores.best(1))};
     if ((hits_[0].members | hits_[1].members) == 0 && !(uppers[0] > thresholds_[0]) &&
         !(uppers[1] > thresholds_[1])) {
@@ -266,8 +269,8 @@ class CollectEpilogue {
     for (int side = 0; side < 2; ++side) {
       if (uppers[side] > thresholds_[side]) {
         hits_[side] = Hit::above(thresholds_[side], uppers[side], scores, intervals[side], side, tile);
-        if constexpr (std::is_same_v<Score, int>) hits_[side].members &= members[quad_lane()];
-        if (hits_[side].members != 0) places_[side] = hits_[side].reserve(slots_, slot_ + to_other_ * side);
+        hits_[side].members &= members;
+        places_[side] = hits_[side].reserve(slots_, slot_ + to_other_ * side);
       }
     }
   }
@@ -365,12 +368,12 @@ class NearestEpilogue {
   RunningBest<Lists> running_;
 };
 
-/// Hands a tile to an epilogue, with what it needs of the header.
+/// Hands a tile to an epilogue. `members` is from `members_of`.
 template <class Epilogue, class Score>
-__device__ void add_tile(Epilogue& epilogue, const TileHeader<Score>& header, const Scores<Score>& scores,
-                         const Interval (&intervals)[2], int step) {
+__device__ void add_tile(Epilogue& epilogue, const Scores<Score>& scores, const Interval (&intervals)[2],
+                         int step, unsigned members) {
   if constexpr (std::is_same_v<Score, int>) {
-    epilogue.add(scores, intervals, step, header.members);
+    epilogue.add(scores, intervals, step, members);
   } else {
     epilogue.add(scores, intervals, step);
   }

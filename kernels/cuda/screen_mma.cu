@@ -15,10 +15,15 @@ namespace {
 constexpr int threads = mma_block_queries / warp_queries * warp_size;
 constexpr int stages = 3;
 
-struct Stage {
+template <class Score>
+struct alignas(128) Stage {
   std::byte queries[mma_block_queries * slab_bytes];
   std::byte rows[tile_rows * slab_bytes];
+  TileHeader<Score> header;  ///< with a tile's last slab
 };
+
+// The most that a block can have on compute capability 8.6.
+static_assert(stages * sizeof(Stage<float>) <= 99 * 1024);
 
 #if __CUDA_ARCH__ >= 800
 
@@ -36,18 +41,26 @@ template <class Epilogue, class Score, class Instruction>
 __global__ __launch_bounds__(threads, 2) void mma_kernel(const __grid_constant__ Slots slots, PackedRows rows,
                                                          const __grid_constant__ Sweep sweep) {
 #if __CUDA_ARCH__ >= 800
-  extern __shared__ __align__(128) Stage ring[];
+  extern __shared__ __align__(128) std::byte shared_bytes[];
+  auto* ring = reinterpret_cast<Stage<Score>*>(shared_bytes);
   const int begin = sweep.split_begin(static_cast<int>(blockIdx.y));
   const int end = sweep.split_begin(static_cast<int>(blockIdx.y) + 1);
   const int slabs = rows.codes.slabs();
 
   int next_step = begin;
   int next_slab = 0;
-  const auto fetch = [&](Stage& stage) {
+  const auto fetch = [&](Stage<Score>& stage) {
     if (next_step < end) {
       copy_async(stage.queries, slots.codes.slab(blockIdx.x, next_slab));
       copy_async(stage.rows, rows.codes.slab(next_step, next_slab));
-      if (++next_slab == slabs) next_slab = 0, ++next_step;
+      if (++next_slab == slabs) {
+        const auto* header = static_cast<const TileHeader<Score>*>(rows.headers) + next_step;
+        if (threadIdx.x < sizeof *header / 16) {
+          __pipeline_memcpy_async(reinterpret_cast<uint4*>(&stage.header) + threadIdx.x,
+                                  reinterpret_cast<const uint4*>(header) + threadIdx.x, 16);
+        }
+        next_slab = 0, ++next_step;
+      }
     }
     __pipeline_commit();
   };
@@ -70,9 +83,9 @@ __global__ __launch_bounds__(threads, 2) void mma_kernel(const __grid_constant__
     }
     if (!has_queries) continue;
     Interval intervals[2];
-    const TileHeader<Score>& header = static_cast<const TileHeader<Score>*>(rows.headers)[step];
+    const TileHeader<Score>& header = ring[(stage + stages - 1) % stages].header;
     bound.apply(header, scores, intervals);
-    add_tile(epilogue, header, scores, intervals, step);
+    add_tile(epilogue, scores, intervals, step, members_of(header));
   }
   epilogue.finish();
 #else
@@ -88,7 +101,7 @@ void screen_mma(Queue queue, const Slots& slots, const PackedRows& rows, Sweep s
   with_screen(
       rows.codes, sweep.epilogue, [&]<class Epilogue, class Score, class Bits>(Epilogue*, Score, Bits) {
         launch(mma_kernel<Epilogue, Score, std::conditional_t<Bits::value, mma::OfBits, mma::OfCodes>>, queue,
-               dim3(query_blocks, sweep.splits), threads, stages * sizeof(Stage), slots, rows, sweep);
+               dim3(query_blocks, sweep.splits), threads, stages * sizeof(Stage<Score>), slots, rows, sweep);
       });
 }
 

@@ -24,15 +24,18 @@ void rename_rows(Queue queue, RowList rows, std::int64_t* ids, std::int64_t coun
 
 /// Entries side by side in no order, whose `slot` is the number of their query in the batch.
 struct Finds {
-  Entry* entries;
-  int* count;  ///< 0 at first
+  Entry* entries = nullptr;
+  std::int64_t room = 0;
+  int* count = nullptr;  ///< 0 at first; above `room` if some were lost
+  std::byte* sort_space = nullptr;
 };
 
-/// In verify.cu. Settles each slot whose list did not overflow, and adds its rows within the batch's limit.
-void verify_range(Queue queue, const Batch& batch, const Slots& slots, const StoredRows& rows,
-                  const std::int32_t* order, const Finds& finds);
+/// In verify.cu. Of `count` slots from `first`, settles each whose list did not overflow, and adds its rows
+/// within the batch's limit.
+void verify_range(Queue queue, const Batch& batch, const Slots& slots, int first, int count,
+                  const StoredRows& rows, const std::int32_t* order, const Finds& finds);
 
-/// In selection.cu. Adds the matrix's keys within the batch's limit.
+/// In selection.cu. Adds the matrix's keys within the batch's limit. There must be room for all.
 void find_keys(Queue queue, const Batch& batch, const Slots& slots, const KeyMatrix& matrix,
                const Finds& finds);
 

@@ -266,11 +266,11 @@ __global__ __launch_bounds__(team_kernel_threads) void all_kernel(const __grid_c
 
 /// A row of blocks to a query, whose teams take its candidates in turn.
 __global__ __launch_bounds__(team_kernel_threads) void range_kernel(
-    const __grid_constant__ Arguments arguments, Finds finds) {
+    const __grid_constant__ Arguments arguments, int first_slot, Finds finds) {
   constexpr int teams = team_kernel_threads / team_size;
   follow_previous_kernel();
   const Batch& batch = arguments.batch;
-  const auto slot = static_cast<int>(blockIdx.x);
+  const int slot = first_slot + static_cast<int>(blockIdx.x);
   const List list(arguments, slot);
   const bool has_overflowed = arguments.slots.counts[slot] > list.count;
   if (blockIdx.y == 0 && threadIdx.x == 0 && batch.statuses[list.query] != Status::bad) {
@@ -285,19 +285,21 @@ __global__ __launch_bounds__(team_kernel_threads) void range_kernel(
       int row = place < list.count ? list.row_of(list[place].position) : -1;
       if (row >= 0 && !batch.selection.admits(list.query, row)) row = -1;
       const double key = key_of_row(row);
-      if (row >= 0 && key <= batch.limit && team_lane() == 0)
-        finds.entries[atomicAdd(finds.count, 1)] = {key, row, list.query};
+      if (row < 0 || !(key <= batch.limit) || team_lane() != 0) continue;
+      const int entry = atomicAdd(finds.count, 1);
+      if (entry < finds.room) finds.entries[entry] = {key, row, list.query};
     }
   });
 }
 
 }  // namespace
 
-void verify_range(Queue queue, const Batch& batch, const Slots& slots, const StoredRows& rows,
-                  const std::int32_t* order, const Finds& finds) {
-  const int blocks_each = min(divide_up(16 * queue.processors, slots.count), divide_up(slots.capacity, 64));
-  launch_chained(range_kernel, queue, dim3(slots.count, blocks_each), team_kernel_threads, 0,
-                 Arguments{batch, slots, rows, order}, finds);
+void verify_range(Queue queue, const Batch& batch, const Slots& slots, int first, int count,
+                  const StoredRows& rows, const std::int32_t* order, const Finds& finds) {
+  // A long list must not keep the chip waiting for one block.
+  const int blocks_each = min(max(16 * queue.processors / count, 4), divide_up(slots.capacity, 64));
+  launch_chained(range_kernel, queue, dim3(count, blocks_each), team_kernel_threads, 0,
+                 Arguments{batch, slots, rows, order}, first, finds);
 }
 
 void verify_nearest(Queue queue, const Batch& batch, const Slots& slots, const StoredRows& rows,

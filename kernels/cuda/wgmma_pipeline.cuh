@@ -237,13 +237,14 @@ class Consumer {
       const int stage = row_.stage;
       Interval intervals[2];
       bound.find_intervals(shared_.headers[stage], intervals);
+      const unsigned members = members_of(shared_.headers[stage]);
       asm volatile(""
                    : "+f"(intervals[0].upper_shift), "+f"(intervals[1].upper_shift));  // now, not when used
       row_.advance(tiling_.row_stages);
       if (step + 1 < end) hopper::wait(shared_.rows.full[row_.stage], row_.lap);
       hopper::finish_multiplying(scores.values);
       bound.add_biases(shared_.headers[stage], intervals, scores);
-      add_tile(epilogue, shared_.headers[stage], scores, intervals, step);
+      add_tile(epilogue, scores, intervals, step, members);
       __syncwarp();
       release(shared_.rows.empty[stage]);
     }
@@ -289,7 +290,7 @@ class Consumer {
       if (queries_leave) query_ = query;
       Interval intervals[2];
       bound.apply(shared_.headers[row_.stage], scores, intervals);
-      add_tile(epilogue, shared_.headers[row_.stage], scores, intervals, step);
+      add_tile(epilogue, scores, intervals, step, members_of(shared_.headers[row_.stage]));
       __syncwarp();
       release_rows();
     }

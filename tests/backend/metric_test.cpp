@@ -103,6 +103,18 @@ TEST_P(OtherMetrics, AScreenSettlesOrdinaryQueries) {
   }
 }
 
+// On a GPU the rows and their codes then live in host memory.
+TEST_P(OtherMetrics, UnderASmallBudget) {
+  const Context tight({.device = device(), .memory_budget = device().is_cuda() ? 10U << 20U : 200U << 10U});
+  const Table& rows = normal(30'000, 260, 7, bytes);
+  const Table& queries = normal(9, 260, 8, bytes);
+  for (const Metric metric : {Metric::manhattan, Metric::hamming}) {
+    const Index index(tight, rows, options(metric));
+    EXPECT_TRUE(same(search(tight, index, queries, 10), oracle(rows, queries, 10, metric)))
+        << to_string(metric);
+  }
+}
+
 NEARCODE_ON_EVERY_ROUTE(OtherMetrics);
 
 }  // namespace

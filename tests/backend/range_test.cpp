@@ -26,7 +26,7 @@ class Ranges : public RouteTest {
       ++outcome.deliveries;
       std::int64_t results = 0;
       for (std::size_t target = 0; target < batches.size(); ++target) {
-        const auto& [offsets, neighbors] = batches[target];
+        const auto& [offsets, neighbors, memory] = batches[target];
         auto& [ids, distances] = outcome.found[target];
         EXPECT_EQ(first_query, std::ssize(ids));
         for (std::size_t query = 0; query + 1 < offsets.size(); ++query) {
@@ -84,7 +84,7 @@ TEST_P(Ranges, RadiiFromNoneToAllInEveryMetric) {
     const Subject subject(context(), rows, options(metric));
     // Each radius is the distance of a row from the first query, which is so on the boundary.
     const Answer& ranking = oracle(rows, queries, rows.rows(), metric);
-    for (const std::int64_t rank : {0, 10, 2000})
+    for (const std::int64_t rank : {0, 10, 2000, 6000})
       EXPECT_TRUE(is_exact(subject, queries, ranking.distances[rank]));
     for (const double radius : {-HUGE_VAL, -1e300, 0.0, 1e300, HUGE_VAL})
       EXPECT_TRUE(is_exact(subject, queries.view().slice(0, 3), radius));

@@ -157,5 +157,25 @@ TEST(Plan, AGpuIsStartedOnlyForWorkThatRepaysIt) {
   EXPECT_TRUE(engine::gpu_is_sooner(engine::search_effort(1'000'000, 128, -1), 16, false));
 }
 
+TEST(Plan, MetricsThatAreNoProductHaveTheirOwnRungs) {
+  using enum Precision;
+  const auto of = [](Metric metric, Route route) { return rungs({1'000'000, 32, metric, route}, 100, 10); };
+  EXPECT_EQ(of(Metric::hamming, Route::wgmma), (std::vector{int8, float32, float64}));
+  EXPECT_EQ(of(Metric::hamming, Route::mma), (std::vector{int8, float32, float64}));
+  for (const Route route : {Route::cublas, Route::direct, Route::highway})
+    EXPECT_EQ(of(Metric::hamming, route), (std::vector{float32, float64}));
+  for (const Route route : {Route::wgmma, Route::cublas, Route::highway})
+    EXPECT_EQ(of(Metric::manhattan, route), (std::vector{float32, float64}));
+}
+
+TEST(Plan, ARangeSearchTakesNoSampleAndLengthensItsLists) {
+  const std::vector<Pass> passes = engine::plan_range_passes({1'000'000, 128, Metric::cosine, Route::wgmma});
+  ASSERT_GE(passes.size(), 3);
+  EXPECT_EQ(passes[1].precision, passes[0].precision);
+  EXPECT_GT(passes[1].capacity, passes[0].capacity);
+  EXPECT_EQ(passes.back().method, Method::exhaustive);
+  for (const Pass& pass : passes) EXPECT_EQ(pass.sample.rank, 0);
+}
+
 }  // namespace
 }  // namespace nearcode::tests
