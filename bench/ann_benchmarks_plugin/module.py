@@ -8,8 +8,7 @@ from numpy.typing import NDArray
 
 import nearcode
 
-# Between rows of zeros and ones, the squared distance counts the columns that differ.
-_METRICS: dict[str, Any] = {"euclidean": "sqeuclidean", "angular": "cosine", "hamming": "sqeuclidean"}
+_METRICS: dict[str, Any] = {"euclidean": "sqeuclidean", "angular": "cosine", "hamming": "hamming"}
 
 
 def _without_padding(ids: NDArray[np.int64]) -> NDArray[np.int64]:
@@ -25,17 +24,21 @@ class Nearcode(BaseANN):  # type: ignore[misc]
         self._device = device
         self.name = f"nearcode({device})"
 
+    def _packed(self, vectors: NDArray[Any]) -> NDArray[Any]:
+        """The runner gives a column for each bit."""
+        return np.packbits(vectors != 0, axis=-1) if self._metric == "hamming" else vectors
+
     def fit(self, rows: NDArray[Any]) -> None:
-        self._index = nearcode.Index(rows, self._metric, self._device)
+        self._index = nearcode.Index(self._packed(rows), self._metric, self._device)
 
     def set_query_arguments(self) -> None:
         """Exact search has nothing to tune."""
 
     def query(self, vector: NDArray[Any], k: int) -> NDArray[np.int64]:
-        return _without_padding(self._index.search(vector, k)[1])
+        return _without_padding(self._index.search(self._packed(vector), k)[1])
 
     def batch_query(self, vectors: NDArray[Any], k: int) -> None:
-        self._ids = self._index.search(vectors, k)[1]
+        self._ids = self._index.search(self._packed(vectors), k)[1]
 
     def get_batch_results(self) -> list[NDArray[np.int64]]:
         return [_without_padding(ids) for ids in self._ids]

@@ -94,6 +94,19 @@ TEST_F(Files, TruthInEachLayout) {
   expect_failure("nearcode search t.hdf5:train --self -k 1 --truth t.hdf5", 2, {"replace the input"});
 }
 
+TEST_F(Files, GroundTruthInManhattanAndHammingIsReadBackByEval) {
+  save("bits.u8bin", bin_file<std::uint8_t>(3, 2, {255, 255, 128, 1, 7, 1}));
+  save("query.u8bin", bin_file<std::uint8_t>(1, 2, {0, 1}));
+  const std::string command = "nearcode search bits.u8bin query.u8bin -k 2 --metric ";
+  EXPECT_EQ(output_of(command + "hamming"), "query\trank\tid\thamming\n0\t0\t1\t1\n0\t1\t2\t3\n");
+  EXPECT_EQ(output_of(command + "manhattan"), "query\trank\tid\tmanhattan\n0\t0\t2\t7\n0\t1\t1\t128\n");
+  for (const char* metric : {"hamming", "manhattan"}) {
+    output_of(command + metric + " --truth t.hdf5");
+    EXPECT_TRUE(mentions(output_of("nearcode eval t.hdf5"), {metric, "3 x 2", "nearcode  1.0000"}));
+  }
+  expect_failure(search + "--metric hamming", 2, {"base is float32", "uint8"});
+}
+
 TEST_F(Files, Convert) {
   output_of("nearcode convert base.npy a.u8bin --rows 1:");
   EXPECT_EQ(content("a.u8bin"), bin_file<std::uint8_t>(2, 2, {6, 8, 0, 7}));

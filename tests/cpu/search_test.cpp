@@ -1,6 +1,8 @@
 // Whole searches on every instruction set, against plain sums.
 #include <algorithm>
 
+#include "engine/cpu/backend.hpp"
+#include "engine/filter.hpp"
 #include "kernels/distance.hpp"
 #include "tests/cpu/targets.hpp"
 #include "tests/support/routes.hpp"
@@ -29,6 +31,8 @@ class TargetSearch : public TargetTest {
     const Answer expected = brute_force(rows, queries, 7, metric);
     for (const Precision precision : {Precision::int8, Precision::float32, Precision::float64}) {
       if (precision == Precision::float32 && metric == Metric::inner_product) continue;
+      if (precision == Precision::int8 && (metric == Metric::manhattan || metric == Metric::hamming))
+        continue;
       const Index index(context, rows, {.metric = metric, .precision = precision});
       for (const std::int64_t k : {1, 7}) {
         SCOPED_TRACE(to_string(metric) + " in " + to_string(precision) + ", k = " + std::to_string(k));
@@ -51,6 +55,50 @@ TEST_P(TargetSearch, AnyDimension) {
     const Table queries = normal(23, dimension, 2);
     for (const Metric metric : {Metric::sqeuclidean, Metric::cosine, Metric::inner_product}) {
       expect_exact(rows, queries, metric);
+    }
+  }
+}
+
+// Around the words that a byte can count the bits of.
+TEST_P(TargetSearch, ManhattanAndHamming) {
+  for (const std::int64_t dimension : {5, 124, 125, 257}) {
+    SCOPED_TRACE(dimension);
+    expect_exact(normal(301, dimension, 1), normal(13, dimension, 2), Metric::manhattan);
+    const Table rows(
+        301, dimension,
+        [&](std::int64_t row, std::int64_t column) {
+          return row % 50 == 0 ? 0 : normal(301, dimension, 1, ElementType::uint8).at(row, column);
+        },
+        ElementType::uint8);
+    // Every bit of the first query differs from every bit of some rows.
+    const Table queries(
+        13, dimension,
+        [&](std::int64_t query, std::int64_t column) { return query == 0 ? 255 : rows.at(query, column); },
+        ElementType::uint8);
+    expect_exact(rows, queries, Metric::hamming);
+  }
+}
+
+TEST_P(TargetSearch, UnderAMask) {
+  const Context context({.device = Device::cpu(), .threads = 3});
+  const Table& rows = normal(1001, 20, 1);
+  const Table& queries = normal(13, 20, 2);
+  const Table thirds(334, 20,
+                     [&](std::int64_t row, std::int64_t column) { return rows.at(3 * row, column); });
+  std::vector<std::uint32_t> mask(engine::mask_words(rows.rows()));
+  for (std::int64_t row = 0; row < rows.rows(); row += 3) mask[row / 32] |= 1U << row % 32;
+  Answer expected = brute_force(thirds, queries, 7, Metric::sqeuclidean);
+  for (std::int64_t& id : expected.ids) id *= 3;
+  for (const Precision precision : {Precision::int8, Precision::float32}) {
+    const auto backend = engine::cpu::make_backend(
+        context, rows, {rows.rows(), 20, Metric::sqeuclidean, Route::highway, precision}, true);
+    for (const std::int64_t k : {1, 7}) {
+      Answer found(queries.rows(), k);
+      found.report = engine::search_filtered(
+          context, *backend, queries, found.results(),
+          {.filter = {{mask.data(), thirds.rows()}}, .narrowing = engine::Narrowing::masked});
+      EXPECT_TRUE(same(found, expected.first(queries.rows(), k)));
+      EXPECT_EQ(found.report.passes.back().precision, precision);
     }
   }
 }

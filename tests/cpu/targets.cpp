@@ -33,9 +33,10 @@ double plain_key(Metric metric, const Vectors& queries, std::int64_t query, cons
   return with_elements(queries.slice(query, 1).data, queries.type, [&](const auto* left) {
     return with_elements(rows.slice(row, 1).data, rows.type, [&](const auto* right) {
       const std::int64_t dimension = rows.dimension;
-      if (is_euclidean(metric)) return ordered_sum(AddSquaredDifference(), left, right, dimension);
-      return key_of(metric, ordered_sum(AddProduct(), left, right, dimension),
-                    ordered_sum(AddProduct(), left, left, dimension),
+      const double sum =
+          with_sum_of(metric, [&](auto add) { return ordered_sum(add, left, right, dimension); });
+      if (metric != Metric::cosine) return key_of(metric, sum, 0, 0);
+      return key_of(metric, sum, ordered_sum(AddProduct(), left, left, dimension),
                     ordered_sum(AddProduct(), right, right, dimension));
     });
   });

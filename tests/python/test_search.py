@@ -23,6 +23,18 @@ def test_both_forms_equal_the_oracle(device, metric, distance_type):
         assert_exact((distances, ids), ROWS, QUERIES, 7, metric)
 
 
+@pytest.mark.parametrize("device", DEVICES)
+def test_manhattan_and_hamming(device):
+    rows, queries = ROWS > np.median(ROWS), QUERIES > np.median(ROWS)
+    for metric, base, asked, keys in [
+        ("manhattan", ROWS, QUERIES, abs(QUERIES[:, None].astype(float) - ROWS).sum(2)),
+        ("hamming", np.packbits(rows, 1), np.packbits(queries, 1), (queries[:, None] != rows).sum(2)),
+    ]:
+        distances, ids = nearcode.search(base, asked, k=7, metric=metric, device=device)
+        np.testing.assert_array_equal(ids, keys.argsort(1, kind="stable")[:, :7])
+        np.testing.assert_array_equal(distances, np.sort(keys)[:, :7])
+
+
 def test_an_index_describes_itself():
     index = nearcode.Index(ROWS, "cosine", "cpu")
     assert (len(index), index.dimension, index.metric, index.device) == (300, 12, "cosine", "cpu")
