@@ -77,6 +77,8 @@ add_library(nearcode_objects OBJECT
   index/live/contents.cpp
   index/live/filtered.cpp
   index/live/integers.cpp
+  index/live/merging.cpp
+  index/live/outline.cpp
   index/live/range.cpp
   index/live/rebuild.cpp
   index/live/saved.cpp

@@ -10,7 +10,7 @@
 
 namespace nearcode::kernels {
 
-inline constexpr int most_segments = 16;
+inline constexpr int most_segments = 20;
 
 /// The rising ids of a segment's rows.
 struct IdView {

@@ -1,12 +1,10 @@
 // Keeps the segments few and their removed rows scarce, by building new segments from old ones.
 #pragma once
 
+#include "index/live/merging.hpp"
 #include "index/live/selection.hpp"
-#include "index/live/snapshot.hpp"
 
 namespace nearcode::live {
-
-enum class Merging { none, due };
 
 /// The snapshot with `added`, unless that is null, and without its empty segments. New rows go straight into
 /// the merge that they bring about, so they are built once.

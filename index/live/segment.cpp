@@ -57,6 +57,12 @@ const engine::Labels& Body::groups(const engine::Site& site) const {
   return *groups_;
 }
 
+const Outline& Body::outline(const Context& context) const {
+  const std::lock_guard lock(outline_mutex_.get());
+  if (!outline_) outline_.emplace(context, backend_->rows(), backend_->shape().metric);
+  return *outline_;
+}
+
 engine::Mask Segment::mask() const {
   if (!live_) return {};
   return {live_->gpu_bits.size() > 0 ? live_->gpu_bits.data() : live_->bits.data(), live_->count};

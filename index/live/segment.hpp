@@ -4,10 +4,12 @@
 
 #include <memory>
 #include <mutex>
+#include <optional>
 #include <span>
 #include <vector>
 
 #include "engine/filter.hpp"
+#include "index/live/outline.hpp"
 #include "kernels/segments.hpp"
 
 namespace nearcode::live {
@@ -43,6 +45,9 @@ class Body {
   /// Grouping takes a sort, so it waits for the first search by label. The thread must hold no scratch.
   [[nodiscard]] const engine::Labels& groups(const engine::Site& site) const;
 
+  /// Made at the first update that asks.
+  [[nodiscard]] const Outline& outline(const Context& context) const;
+
  private:
   std::shared_ptr<const void> storage_;
   std::unique_ptr<engine::Backend> backend_;
@@ -51,6 +56,8 @@ class Body {
   std::vector<std::int64_t> labels_;
   mutable engine::PerProcess<std::mutex> groups_mutex_;
   mutable std::unique_ptr<engine::Labels> groups_;
+  mutable engine::PerProcess<std::mutex> outline_mutex_;
+  mutable std::optional<Outline> outline_;
 };
 
 /// It never changes, and is cheap to copy.

@@ -20,7 +20,7 @@ struct Snapshot {
   bool has_labels = false;
   std::int64_t highest_id = -1;
   std::shared_ptr<const std::vector<std::string>> label_names = {};
-  std::vector<Segment> segments = {};  ///< at least one, the oldest first; no id is live in two
+  std::vector<Segment> segments = {};  ///< at least one, the last built last; no id is live in two
 
   [[nodiscard]] std::int64_t size() const {
     std::int64_t rows = 0;

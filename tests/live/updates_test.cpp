@@ -132,17 +132,36 @@ TEST_P(Updates, SpaceIsReclaimedAndSegmentsStayFew) {
   EXPECT_LT(kept(own), at_first / 10);
 }
 
-TEST_P(Updates, RowsUnlikeTheFirstGetAFrameOfTheirOwn) {
+TEST_P(Updates, RowsUnlikeTheOthersGetAFrameOfTheirOwn) {
   const auto far = [](const Table& table) {
-    return Table(table.rows(), 24, [&](auto row, auto column) { return 5e5 + 1e3 * table.at(row, column); });
+    return Table(table.rows(), 24, [&](auto row, auto column) { return 1e4 + table.at(row, column); });
   };
-  const Table later = far(normal(20'000, 24, 6));
-  Index index(context(), normal(100, 24, 7), {}, {.ids = counting(20'000, 100)});
-  for (std::int64_t first = 0; first < 20'000; first += 10'000)
-    index.add(context(), later.view().slice(first, 10'000), {.ids = counting(first, 10'000)});
+  const Table& near = normal(12'000, 24, 6);
+  const Table later = far(near);
+  Index index(context(), normal(0, 24, 7));
+  for (std::int64_t first = 0; first < 12'000; first += 1000) {
+    index.add(context(), near.view().slice(first, 1000), {.ids = counting(20'000 + first, 1000)});
+    index.add(context(), later.view().slice(first, 1000), {.ids = counting(first, 1000)});
+  }
   const Answer found = search(context(), index, far(queries), 10);
   EXPECT_TRUE(same(found, oracle(later, far(queries), 10)));
-  EXPECT_TRUE(first_pass_sufficed(found));
+  for (const SearchReport& report : {found.report, search(context(), index, queries, 10).report}) {
+    EXPECT_LE(report.passes.front().queries, 4 * queries.rows());
+    EXPECT_LT(report.passes.back().precision, Precision::float32) << describe(report);
+  }
+}
+
+TEST_P(Updates, ManyKindsOfRowsStillMakeFewSegments) {
+  Model model(24, Metric::sqeuclidean);
+  Index index(context(), normal(0, 24, 7));
+  for (int kind = 0; kind < 30; ++kind) {
+    const Table cluster(520, 24, [&](auto row, auto column) { return 100 * kind + rows.at(row, column); });
+    index.add(context(), cluster);
+    model.add(cluster);
+  }
+  const Answer found = search(context(), index, queries, 600);
+  EXPECT_TRUE(same(found, model.search(queries, 600)));
+  for (const PassReport& pass : found.report.passes) EXPECT_LE(pass.queries, 10 * queries.rows());
 }
 
 NEARCODE_ON_BOTH_DEVICES(Updates);
