@@ -5,6 +5,9 @@ target_sources(nearcode_objects PRIVATE
   engine/cpu/assign.cpp
   engine/cpu/backend.cpp
   engine/cpu/exhaustive_pass.cpp
+  engine/cpu/list_codes.cpp
+  engine/cpu/list_pass.cpp
+  engine/cpu/list_rows.cpp
   engine/cpu/rows.cpp
   engine/cpu/screen_pass.cpp
   engine/cpu/searcher.cpp
@@ -12,7 +15,8 @@ target_sources(nearcode_objects PRIVATE
   kernels/cpu/assign.cpp
   kernels/cpu/dense.cpp
   kernels/cpu/kernels.cpp
-  kernels/cpu/kmeans.cpp)
+  kernels/cpu/kmeans.cpp
+  kernels/cpu/lists.cpp)
 # Nothing reads the floating-point flags, and loops that choose between two results vectorise only so.
 set_source_files_properties(kernels/cpu/dense.cpp kernels/cpu/kmeans.cpp
   PROPERTIES COMPILE_OPTIONS -fno-trapping-math)

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <numeric>
 
+#include "engine/cpu/lists.hpp"
 #include "engine/cuda/lists.hpp"
 
 namespace nearcode::engine {
@@ -61,12 +62,14 @@ kernels::Decoder DecoderTables::decoder() const {
 std::unique_ptr<Backend> make_list_backend(const Context& context, Device device, const Vectors& rows,
                                            IndexShape shape, bool borrow, const Partition& partition) {
   shape.lists = partition.centroids.rows;
+  if (!device.is_cuda()) return cpu::make_list_backend(context, rows, shape, borrow, partition);
   return cuda::make_list_backend(context, device.ordinal, rows, shape, borrow, partition);
 }
 
 std::unique_ptr<Backend> make_list_backend(const Context& context, Device device, const CodedRows& rows,
                                            IndexShape shape, const Partition& partition) {
   shape.lists = partition.centroids.rows;
+  if (!device.is_cuda()) return cpu::make_list_backend(context, rows, shape, partition);
   return cuda::make_list_backend(context, device.ordinal, rows, shape, partition);
 }
 

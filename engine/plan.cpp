@@ -140,6 +140,18 @@ Pass top_k_pass(const IndexShape& index, Precision precision, std::int64_t k, bo
   return pass;
 }
 
+/// Thresholds rise as the lists go by. The sample is the nearest lists, which are screened first.
+std::vector<Pass> cpu_list_passes(const IndexShape& index, std::int64_t probes, std::int64_t passing,
+                                  std::int64_t k) {
+  const Pass exhaustive{index.route, Precision::float64, Method::exhaustive};
+  if (index.dimension > widest_int8 || index.precision > Precision::int8) return {exhaustive};
+  const std::int64_t list_rows = std::max<std::int64_t>(1, passing / index.lists);
+  const std::int64_t stride = std::clamp<std::int64_t>(probes / divide_up(4 * k, list_rows), 1, 16);
+  return {{index.route, Precision::int8, Method::top_k, {stride, k, 0, false}, 256 + 6 * k},
+          {index.route, Precision::int8, Method::top_k, {stride, k, 0, true}, 4096 + 16 * k},
+          exhaustive};
+}
+
 }  // namespace
 
 Effort search_effort(std::int64_t rows, std::int64_t dimension, std::int64_t queries) {
@@ -242,6 +254,7 @@ std::vector<Pass> plan_range_passes(const IndexShape& index) {
 
 std::vector<Pass> plan_list_passes(const IndexShape& index, std::int64_t probes, std::int64_t passing,
                                    std::int64_t k) {
+  if (index.route == Route::highway) return cpu_list_passes(index, probes, passing, k);
   // The nearest lists hold most of the neighbours, so a few of them give a close threshold.
   const std::int64_t list_rows = std::max<std::int64_t>(1, passing / index.lists);
   const std::int64_t sampled =

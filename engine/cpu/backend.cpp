@@ -2,6 +2,7 @@
 
 #include <unistd.h>
 
+#include "engine/cpu/lists.hpp"
 #include "engine/cpu/rows.hpp"
 #include "engine/cpu/searcher.hpp"
 #include "engine/pipeline.hpp"
@@ -25,6 +26,25 @@ class CpuBackend final : public Backend {
   Rows rows_;
 };
 
+class ListBackend final : public Backend {
+ public:
+  ListBackend(const Context& context, std::unique_ptr<ListedRows> rows, const IndexShape& shape,
+              const Vectors& centroids)
+      : Backend(shape, Device::cpu()) {
+    lists_.centroids = list_centroids(context, centroids, shape, rows->frame());
+    lists_.rows = std::move(rows);
+  }
+
+  [[nodiscard]] Vectors rows() const override { return lists_.rows->vectors(); }
+
+  [[nodiscard]] std::unique_ptr<Searcher> searcher(const Context& context, const Job& job) const override {
+    return make_searcher(context, lists_, job);
+  }
+
+ private:
+  Lists lists_;
+};
+
 }  // namespace
 
 DeviceInfo describe_device() {
@@ -38,6 +58,18 @@ std::unique_ptr<Backend> make_backend(const Context& context, const Vectors& row
                                       bool borrow) {
   check_type(shape.metric, "base", rows.type);
   return std::make_unique<CpuBackend>(context, rows, shape, borrow);
+}
+
+std::unique_ptr<Backend> make_list_backend(const Context& context, const Vectors& rows,
+                                           const IndexShape& shape, bool borrow, const Partition& partition) {
+  return std::make_unique<ListBackend>(context, list_rows(context, rows, shape, borrow, partition), shape,
+                                       partition.centroids);
+}
+
+std::unique_ptr<Backend> make_list_backend(const Context& context, const CodedRows& rows,
+                                           const IndexShape& shape, const Partition& partition) {
+  return std::make_unique<ListBackend>(context, list_codes(context, rows, shape, partition), shape,
+                                       partition.centroids);
 }
 
 }  // namespace nearcode::engine::cpu

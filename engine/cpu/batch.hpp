@@ -1,6 +1,7 @@
 // What the passes of a CPU search share.
 #pragma once
 
+#include <cmath>
 #include <span>
 
 #include "engine/backend.hpp"
@@ -18,10 +19,11 @@ struct OpenQuery {
 
 /// The batch in hand, and the slice of its open queries that a pass is working on.
 struct Batch {
-  const Rows& rows;
+  const kernels::cpu::Kernels& simd;
   std::int64_t k;
   Metric reported;  ///< whose distances the results have
   RangeCollector* range;
+  std::int64_t probes;  ///< as in a Scope
   kernels::Selection selection = {};
   std::int64_t first_query = 0;  ///< in the job
   Vectors queries = {};
@@ -31,7 +33,7 @@ struct Batch {
 
   /// Returns false, and notes the query, if it has a value that is not acceptable.
   bool widen(const OpenQuery& query, double* values) {
-    const bool is_acceptable = rows.kernels().widen(queries, query.number, values);
+    const bool is_acceptable = simd.widen(queries, query.number, values);
     if (!is_acceptable) bad_query.report(query.number);
     return is_acceptable;
   }
@@ -54,6 +56,14 @@ struct Batch {
     range->add({&run, 1});
   }
 };
+
+/// The share of the bound that a threshold allows for. The bound is met only when the errors of rounding to
+/// codes line up with the other vector; a guess counts on their being independent, to about four deviations.
+inline float doubt(const Pass& pass, std::int64_t dimension) {
+  const bool is_guess = pass.method == Method::nearest || !pass.sample.safe;
+  if (!is_guess || pass.precision != Precision::int8) return 1;
+  return std::min(1.0F, 3 / std::sqrt(static_cast<float>(dimension)));
+}
 
 /// Scratch memory is laid out for slices of up to `queries` and for this many workers.
 struct Extent {

@@ -33,44 +33,45 @@ struct ExhaustivePass::RowBlock {
   std::array<double, most_block_rows> squares;
 };
 
-ExhaustivePass::ExhaustivePass(Batch& batch, ThreadPool& threads, Extent extent, Carver& carver)
+ExhaustivePass::ExhaustivePass(Batch& batch, const Rows& rows, const Pass& /*pass*/, ThreadPool& threads,
+                               Extent extent, Carver& carver)
     : batch_(batch),
+      rows_(rows),
       workers_(threads, extent.workers),
-      block_rows_(std::min(rows_in_a_block(batch.rows.length()), batch.rows.vectors().rows)),
+      block_rows_(std::min(rows_in_a_block(rows.length()), rows.vectors().rows)),
       queries_(carver.take<Query>(extent.queries)),
-      values_(carver, extent.queries, batch.rows.length()),
+      values_(carver, extent.queries, rows.length()),
       neighbors_(carver, extent.queries,
                  batch.range == nullptr ? Nearest::room(batch.k) : rows_collected_together),
-      blocks_(carver, extent.workers, block_rows_ * batch.rows.length()),
+      blocks_(carver, extent.workers, block_rows_ * rows.length()),
       keys_(carver, extent.workers, block_rows_) {}
 
 void ExhaustivePass::prepare() {
-  const Rows& rows = batch_.rows;
-  workers_.split(std::ssize(batch_.slice), 30.0 * (rows.length() + 32), [&](Range part, int /*worker*/) {
+  workers_.split(std::ssize(batch_.slice), 30.0 * (rows_.length() + 32), [&](Range part, int /*worker*/) {
     for (std::int64_t i = part.first; i < part.end; ++i) {
       const OpenQuery& open = batch_.slice[i];
       if (!batch_.widen(open, values_[i])) return;
-      const double squares = rows.kernels().squares(values_[i], rows.length());
+      const double squares = rows_.kernels().squares(values_[i], rows_.length());
       new (queries_ + i) Query{Nearest(neighbors_[i], batch_.k, open.bar), squares, open.bar};
     }
   });
 }
 
 kernels::RowList ExhaustivePass::list_of(std::int64_t query) const {
-  return batch_.selection.list_of(batch_.slice[query].number, batch_.rows.vectors().rows);
+  return batch_.selection.list_of(batch_.slice[query].number, rows_.vectors().rows);
 }
 
 void ExhaustivePass::exhaust() {
   const std::int64_t count = std::ssize(batch_.slice);
   const bool wants_none = batch_.k == 0 && batch_.range == nullptr;
-  workers_.cross(
-      count, queries_in_a_group, 1, wants_none ? 0 : batch_.selection.columns(batch_.rows.vectors().rows),
-      cost_of_a_product * (batch_.rows.length() + 16), [&](Range queries, Range columns, int worker) {
-        for (std::int64_t first = queries.first, end = first; first < queries.end; first = end) {
-          while (end < queries.end && list_of(end) == list_of(first)) ++end;
-          compare({first, end}, columns, worker);
-        }
-      });
+  workers_.cross(count, queries_in_a_group, 1,
+                 wants_none ? 0 : batch_.selection.columns(rows_.vectors().rows),
+                 cost_of_a_product * (rows_.length() + 16), [&](Range queries, Range columns, int worker) {
+                   for (std::int64_t first = queries.first, end = first; first < queries.end; first = end) {
+                     while (end < queries.end && list_of(end) == list_of(first)) ++end;
+                     compare({first, end}, columns, worker);
+                   }
+                 });
   workers_.split(count, 3000.0 * batch_.results.k, [&](Range part, int /*worker*/) {
     for (std::int64_t i = part.first; i < part.end; ++i) {
       if (batch_.range != nullptr)
@@ -81,8 +82,7 @@ void ExhaustivePass::exhaust() {
 }
 
 void ExhaustivePass::compare(Range queries, Range columns, int worker) {
-  const Rows& stored = batch_.rows;
-  const std::int64_t length = stored.length();
+  const std::int64_t length = rows_.length();
   const kernels::RowList list = list_of(queries.first);
   const std::int64_t end = std::min<std::int64_t>(columns.end, list.count);
   double* values = blocks_[worker];
@@ -90,17 +90,17 @@ void ExhaustivePass::compare(Range queries, Range columns, int worker) {
   RowBlock block;
   for (std::int64_t column = columns.first; column < end;) {
     for (block.count = 0; column < end && block.count < block_rows_; ++column) {
-      if (list.rows != nullptr && column + rows_ahead < end) stored.prefetch(list[column + rows_ahead]);
+      if (list.rows != nullptr && column + rows_ahead < end) rows_.prefetch(list[column + rows_ahead]);
       const std::int32_t row = list[column];
       if (!kernels::passes(batch_.selection.mask, row)) continue;
-      stored.kernels().widen(stored.vectors(), row, values + block.count * length);
-      if (stored.metric() == Metric::cosine) block.squares[block.count] = *stored.squares(row);
+      rows_.kernels().widen(rows_.vectors(), row, values + block.count * length);
+      if (rows_.metric() == Metric::cosine) block.squares[block.count] = *rows_.squares(row);
       block.rows[block.count++] = row;
     }
     for (std::int64_t i = queries.first; i < queries.end; ++i) {
       Query& query = queries_[i];
-      const double least = stored.kernels().keys(stored.metric(), {values_[i], &query.squares},
-                                                 {values, block.squares.data()}, block.count, length, keys);
+      const double least = rows_.kernels().keys(rows_.metric(), {values_[i], &query.squares},
+                                                {values, block.squares.data()}, block.count, length, keys);
       if (least <= query.bar.load(std::memory_order_relaxed)) take(i, block, keys);
     }
   }

@@ -8,7 +8,8 @@ namespace nearcode::engine::cpu {
 class ExhaustivePass {
  public:
   /// Takes its scratch from `carver`, and does not touch it yet.
-  ExhaustivePass(Batch& batch, ThreadPool& threads, Extent extent, Carver& carver);
+  ExhaustivePass(Batch& batch, const Rows& rows, const Pass& pass, ThreadPool& threads, Extent extent,
+                 Carver& carver);
 
   void prepare();
   void exhaust();
@@ -32,6 +33,7 @@ class ExhaustivePass {
   void take(std::int64_t query, const RowBlock& block, const double* keys);
 
   Batch& batch_;
+  const Rows& rows_;
   Workers workers_;
   std::int64_t block_rows_;
   Query* queries_;

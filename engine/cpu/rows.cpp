@@ -2,7 +2,6 @@
 
 #include "engine/backend.hpp"
 #include "engine/copy.hpp"
-#include "engine/cpu/workers.hpp"
 #include "engine/resources.hpp"
 
 namespace nearcode::engine::cpu {
@@ -30,12 +29,24 @@ CentredFrame frame_of(const kernels::cpu::Kernels& kernels, const Vectors& rows,
 
 }  // namespace
 
+void build_in_steps(const Context& context, std::int64_t tiles, std::int64_t tile_values,
+                    const std::function<void(Range tiles)>& task) {
+  ThreadPool& threads = context.resources().threads;
+  const std::int64_t step = threads.threads() * divide_up(values_between_polls, tile_values);
+  for (std::int64_t first = 0; first < tiles; first += step) {
+    context.throw_if_cancelled();
+    Workers(threads, threads.threads())
+        .split(std::min(step, tiles - first), cost_of_a_value * tile_values, [&](Range part, int /*worker*/) {
+          task({first + part.first, first + part.end});
+        });
+  }
+}
+
 Rows::Rows(const Context& context, const Vectors& given, const IndexShape& shape, bool borrow)
     : kernels_(kernels::cpu::best_kernels()),
       vectors_(given),
       frame_(frame_of(kernels_, given, shape.metric)) {
-  Resources& resources = context.resources();
-  MemoryPool& memory = *resources.host_memory;
+  MemoryPool& memory = *context.resources().host_memory;
   if (!borrow || given.column_stride != 1) {
     copy_ = memory.allocate(dense_bytes(given), "the base");
     vectors_ = {copy_.data(), given.type, given.rows, given.dimension};
@@ -51,21 +62,15 @@ Rows::Rows(const Context& context, const Vectors& given, const IndexShape& shape
   // As a later pass float32 is rare, and its tiles are made as they are needed.
   if (plan_passes(shape, 1, 1).front().precision == Precision::float32) keep(Precision::float32);
 
-  const int threads = resources.threads.threads();
-  const std::int64_t tile_values = kernels_.tile_rows * (length() + 32);
-  const std::int64_t step = threads * divide_up(values_between_polls, tile_values);
   Lowest bad_row;
-  for (std::int64_t first = 0; first < tile_count(); first += step) {
-    context.throw_if_cancelled();
-    Workers(resources.threads, threads)
-        .split(std::min(step, tile_count() - first), cost_of_a_value * tile_values, [&](Range tiles, int) {
-          std::vector<double> values(length());
-          for (std::int64_t tile = first + tiles.first; tile < first + tiles.end; ++tile) {
-            if (const auto row = take_in(given, tile, values.data())) return bad_row.report(*row);
-          }
-        });
-    if (const auto row = bad_row.get()) refuse_value("base", *row);
-  }
+  build_in_steps(context, tile_count(), kernels_.tile_rows * (length() + 32), [&](Range tiles) {
+    if (bad_row.get().value_or(INT64_MAX) < tiles.first * kernels_.tile_rows) return;
+    std::vector<double> values(length());
+    for (std::int64_t tile = tiles.first; tile < tiles.end; ++tile) {
+      if (const auto row = take_in(given, tile, values.data())) return bad_row.report(*row);
+    }
+  });
+  if (const auto row = bad_row.get()) refuse_value("base", *row);
 }
 
 const std::byte* Rows::tiles(Precision precision) const {

@@ -2,16 +2,22 @@
 #pragma once
 
 #include <algorithm>
+#include <functional>
 #include <optional>
 #include <vector>
 
 #include "engine/copy.hpp"
+#include "engine/cpu/workers.hpp"
 #include "engine/frame.hpp"
 #include "engine/memory.hpp"
 #include "engine/plan.hpp"
 #include "kernels/cpu/kernels.hpp"
 
 namespace nearcode::engine::cpu {
+
+/// Shares out the building of `tiles` of so many values each, and polls for cancellation between steps.
+void build_in_steps(const Context& context, std::int64_t tiles, std::int64_t tile_values,
+                    const std::function<void(Range tiles)>& task);
 
 class Rows {
  public:
@@ -20,6 +26,7 @@ class Rows {
 
   [[nodiscard]] const kernels::cpu::Kernels& kernels() const { return kernels_; }
   [[nodiscard]] const Vectors& vectors() const { return vectors_; }
+  [[nodiscard]] const CentredFrame& frame() const { return frame_; }
   [[nodiscard]] Metric metric() const { return frame_.frame.metric; }
   [[nodiscard]] kernels::cpu::Space space() const {
     return {frame_.frame, frame_.centre.data(), vectors_.type};

@@ -16,14 +16,6 @@ using kernels::cpu::Shortlist;
 /// Candidates are verified this many at a time, while the next are fetched from memory.
 constexpr std::int64_t rows_together = 4;
 
-/// The share of the bound that a threshold allows for. The bound is met only when the errors of rounding to
-/// codes line up with the other vector; a guess counts on their being independent, to about four deviations.
-float doubt(const Pass& pass, std::int64_t dimension) {
-  const bool is_guess = pass.method == Method::nearest || !pass.sample.safe;
-  if (!is_guess || pass.precision != Precision::int8) return 1;
-  return std::min(1.0F, 3 / std::sqrt(static_cast<float>(dimension)));
-}
-
 /// Enough for the bins that the plan asks for, and in a large sample for each worker to have one.
 std::int64_t runs_of(const Sample& sample, std::int64_t tiles, std::int64_t tile_rows, std::int64_t workers) {
   return std::min(tiles, std::max(divide_up(sample.bins, tile_rows), std::min(workers, tiles / 16)));
@@ -31,9 +23,10 @@ std::int64_t runs_of(const Sample& sample, std::int64_t tiles, std::int64_t tile
 
 }  // namespace
 
-ScreenPass::ScreenPass(Batch& batch, const Pass& pass, ThreadPool& threads, Extent extent, Carver& carver)
+ScreenPass::ScreenPass(Batch& batch, const Rows& rows, const Pass& pass, ThreadPool& threads, Extent extent,
+                       Carver& carver)
     : batch_(batch),
-      rows_(batch.rows),
+      rows_(rows),
       pass_(pass),
       screen_(rows_.screen(pass.precision)),
       workers_(threads, extent.workers),

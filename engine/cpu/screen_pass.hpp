@@ -9,7 +9,8 @@ namespace nearcode::engine::cpu {
 class ScreenPass {
  public:
   /// Takes its scratch from `carver`, and does not touch it yet.
-  ScreenPass(Batch& batch, const Pass& pass, ThreadPool& threads, Extent extent, Carver& carver);
+  ScreenPass(Batch& batch, const Rows& rows, const Pass& pass, ThreadPool& threads, Extent extent,
+             Carver& carver);
 
   void prepare();
   void threshold();

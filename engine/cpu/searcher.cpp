@@ -4,6 +4,7 @@
 #include <optional>
 
 #include "engine/cpu/exhaustive_pass.hpp"
+#include "engine/cpu/list_pass.hpp"
 #include "engine/cpu/screen_pass.hpp"
 #include "engine/resources.hpp"
 
@@ -12,9 +13,6 @@ namespace {
 
 constexpr std::size_t most_scratch = 256U << 20U;
 constexpr std::int64_t largest_batch = 65'536;
-
-/// The queries of a slice for each thread: a few groups, whose state stays in cache between the stages.
-constexpr std::int64_t slice_a_thread = 600;
 
 /// Few queries reach the later passes, so less scratch is asked for on their account.
 constexpr std::int64_t later_slice_a_thread = 48;
@@ -27,17 +25,45 @@ std::size_t open_list_bytes(std::int64_t queries) {
   return carver.used();
 }
 
+/// What a searcher of all the rows is made of.
+struct OfRows {
+  using Stored = Rows;
+  using Screening = ScreenPass;
+  using Exhaustive = ExhaustivePass;
+
+  /// The queries of a slice for each thread: a few groups, whose state stays in cache between the stages.
+  static constexpr std::int64_t slice_a_thread = 600;
+
+  static bool makes_tiles(const Rows& rows, const Pass& pass) {
+    return pass.method != Method::exhaustive && rows.tiles(pass.precision) == nullptr;
+  }
+};
+
+struct OfLists {
+  using Stored = Lists;
+  using Screening = ListPass;
+  using Exhaustive = ListPass;
+
+  /// The longer a slice, the more queries share the reading of a list.
+  static constexpr std::int64_t slice_a_thread = 16'384;
+
+  static bool makes_tiles(const Lists& /*lists*/, const Pass& /*pass*/) { return false; }
+};
+
+template <class Kind>
 class CpuSearcher final : public Searcher {
  public:
-  CpuSearcher(const Context& context, const Rows& rows, const Job& job)
+  CpuSearcher(const Context& context, const typename Kind::Stored& stored,
+              const kernels::cpu::Kernels& kernels, Metric metric, const Job& job)
       : threads_(context.resources().threads),
+        stored_(stored),
         scope_(job.scope),
-        batch_{rows, job.k, scope_.before_root ? kernels::without_root(rows.metric()) : rows.metric(),
-               scope_.range} {
+        batch_{kernels, job.k, scope_.before_root ? kernels::without_root(metric) : metric, scope_.range,
+               scope_.probes} {
     const std::int64_t queries = std::min(job.queries.rows, largest_batch);
     std::size_t wanted = 0;
     for (const Pass& pass : job.passes) {
-      const std::int64_t each = &pass == job.passes.data() ? slice_a_thread : later_slice_a_thread;
+      const std::int64_t each = &pass == job.passes.data() ? Kind::slice_a_thread : later_slice_a_thread;
       wanted = std::max(wanted,
                         bytes_for(pass, {std::min(queries, each * threads_.threads()), threads_.threads()}));
     }
@@ -62,14 +88,12 @@ class CpuSearcher final : public Searcher {
 
   std::int64_t start_pass(const Pass& pass) override {
     // Making tiles takes longer than the exhaustive pass of a few queries.
-    const bool makes_tiles =
-        pass.method != Method::exhaustive && batch_.rows.tiles(pass.precision) == nullptr;
-    if (makes_tiles && std::ssize(open_) < least_to_make_tiles) return 0;
+    if (Kind::makes_tiles(stored_, pass) && std::ssize(open_) < least_to_make_tiles) return 0;
     const std::size_t room = scratch_.size() - open_list_bytes(capacity_);
     const std::size_t least = bytes_for(pass, {1, 1});
     if (least > room) return 0;
     // Under a tight budget the workers and the queries get half each.
-    const std::int64_t queries = std::min(std::ssize(open_), slice_a_thread * threads_.threads());
+    const std::int64_t queries = std::min(std::ssize(open_), Kind::slice_a_thread * threads_.threads());
     const std::size_t for_queries = std::min(bytes_for(pass, {queries, 1}) - least, (room - least) / 2);
     Extent extent = {};
     extent.workers = most_that_fit(threads_.threads(), room - for_queries, [&](std::int64_t workers) {
@@ -81,9 +105,9 @@ class CpuSearcher final : public Searcher {
     Carver carver(scratch_.data() + open_list_bytes(capacity_));
     screening_.reset();
     if (pass.method == Method::exhaustive) {
-      exhaustive_.emplace(batch_, threads_, extent, carver);
+      exhaustive_.emplace(batch_, stored_, pass, threads_, extent, carver);
     } else {
-      screening_.emplace(batch_, pass, threads_, extent, carver);
+      screening_.emplace(batch_, stored_, pass, threads_, extent, carver);
     }
     return extent.queries;
   }
@@ -123,27 +147,33 @@ class CpuSearcher final : public Searcher {
   std::size_t bytes_for(const Pass& pass, Extent extent) {
     Carver carver;
     if (pass.method == Method::exhaustive) {
-      const ExhaustivePass measured(batch_, threads_, extent, carver);
+      const typename Kind::Exhaustive measured(batch_, stored_, pass, threads_, extent, carver);
     } else {
-      const ScreenPass measured(batch_, pass, threads_, extent, carver);
+      const typename Kind::Screening measured(batch_, stored_, pass, threads_, extent, carver);
     }
     return carver.used();
   }
 
   ThreadPool& threads_;
+  const typename Kind::Stored& stored_;
   const Scope scope_;
   Batch batch_;
   Block scratch_;
   std::int64_t capacity_ = 1;
   std::span<OpenQuery> open_;
-  std::optional<ScreenPass> screening_;
-  std::optional<ExhaustivePass> exhaustive_;
+  std::optional<typename Kind::Screening> screening_;
+  std::optional<typename Kind::Exhaustive> exhaustive_;
 };
 
 }  // namespace
 
 std::unique_ptr<Searcher> make_searcher(const Context& context, const Rows& rows, const Job& job) {
-  return std::make_unique<CpuSearcher>(context, rows, job);
+  return std::make_unique<CpuSearcher<OfRows>>(context, rows, rows.kernels(), rows.metric(), job);
+}
+
+std::unique_ptr<Searcher> make_searcher(const Context& context, const Lists& lists, const Job& job) {
+  return std::make_unique<CpuSearcher<OfLists>>(context, lists, lists.rows->kernels(),
+                                                lists.rows->frame().frame.metric, job);
 }
 
 }  // namespace nearcode::engine::cpu

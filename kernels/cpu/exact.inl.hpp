@@ -92,8 +92,8 @@ HWY_INLINE Doubles added(AddDifferingBits /*add*/, Doubles sum, Doubles left, Do
 }
 
 /// Several rows at once hide the latency of each one's chain of sums.
-template <class Add, int count>
-HWY_INLINE void sum_rows(const double* query, const double* rows, std::int64_t length, double* out) {
+template <class Add, int count, class Load>
+HWY_INLINE void sum_loaded(const double* query, const Load& load, std::int64_t length, double* out) {
   constexpr int parts = partial_sums / double_lanes;
   Doubles sums[count][parts];
   for (auto& row : sums) {
@@ -104,7 +104,7 @@ HWY_INLINE void sum_rows(const double* query, const double* rows, std::int64_t l
       const std::int64_t i = first + part * double_lanes;
       const Doubles left = hn::LoadU(f64, query + i);
       for (int row = 0; row < count; ++row) {
-        sums[row][part] = added(Add(), sums[row][part], left, hn::LoadU(f64, rows + row * length + i));
+        sums[row][part] = added(Add(), sums[row][part], left, load(row, i));
       }
     }
   }
@@ -115,6 +115,12 @@ HWY_INLINE void sum_rows(const double* query, const double* rows, std::int64_t l
     }
     out[row] = fold_lanes(f64, sums[row][0]);
   }
+}
+
+template <class Add, int count>
+HWY_INLINE void sum_rows(const double* query, const double* rows, std::int64_t length, double* out) {
+  const auto load = [&](int row, std::int64_t i) HWY_ATTR { return hn::LoadU(f64, rows + row * length + i); };
+  sum_loaded<Add, count>(query, load, length, out);
 }
 
 template <class Add>

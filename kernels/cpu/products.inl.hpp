@@ -32,27 +32,52 @@ class Products {
   }
   [[nodiscard]] std::size_t query_bytes() const { return query_bytes_; }
 
-  void pack_row(const Space& space, double* values, double squares, std::byte* tile, int place) const {
+  struct Placed {
+    double squares;  ///< of what is left for the codes to hold
+    double peak;
+    float bias;
+  };
+
+  /// Puts a row in the frame, and takes off the anchor of its list if it has one.
+  Placed place(const Space& space, double* values, double squares, const float* anchor = nullptr) const {
     const Frame& frame = space.frame;
-    const Centred centred = centre(space, place_row(frame.metric, squares), 1 / frame.unit, values, false);
-    const bool is_kept = is_screened(centred.squares);
-    const float scale = is_kept ? row_scale(frame, Precision::int8, centred.peak) : 0;
-    const double along_centre =
-        is_euclidean(frame.metric) ? 0 : ordered_product(values, space.centre, length_);
+    Centred centred = centre(space, place_row(frame.metric, squares), 1 / frame.unit, values, false);
+    if (!is_screened(centred.squares)) return {centred.squares, centred.peak, 0};
+    // `score_error` has a term in |weight * bias|. Euclidean weights are positive, so it joins the bias.
+    const float bias = is_euclidean(frame.metric)
+                           ? row_bias(frame, centred.squares, 0) * (1 - float32_rounding)
+                           : row_bias(frame, centred.squares, ordered_product(values, space.centre, length_));
+    if (anchor != nullptr) {
+      for (std::int64_t i = 0; i < length_; ++i) values[i] -= anchor[i];
+      centred = centre(space, {1, 0}, 1, values, false);
+    }
+    return {centred.squares, centred.peak, bias};
+  }
+
+  /// Whether the sums of a row whose codes are `values` cannot overflow.
+  bool can_sum(const Space& space, double* values) const {
+    return centre(space, {1, 0}, 1, values, false).peak <= 130;  // a length of 180.2 in narrow sums
+  }
+
+  void pack_row(const Space& space, double* values, double squares, std::byte* tile, int lane,
+                const float* anchor = nullptr) const {
+    const Frame& frame = space.frame;
+    const Placed placed = place(space, values, squares, anchor);
+    const bool is_kept = is_screened(placed.squares);
+    const float scale = is_kept ? row_scale(frame, Precision::int8, placed.peak) : 0;
     auto* codes = reinterpret_cast<std::int8_t*>(values);
     const float lost_squares = encode(values, is_kept ? 1.0 / scale : 0, length_, codes);
-    auto* words = reinterpret_cast<std::uint32_t*>(tile + sizeof(TileTerms)) + place;
+    auto* words = reinterpret_cast<std::uint32_t*>(tile + sizeof(TileTerms)) + lane;
     for (std::int64_t word = 0; word < words_; ++word) {
       words[word * tile_rows] = static_cast<std::uint32_t>(word_at(codes + 4 * word)) ^ 0x80808080U;
     }
 
-    const RowTerms row = row_terms(frame, centred.squares, along_centre, scale, lost_squares);
+    const RowTerms row = row_terms(frame, placed.squares, 0, scale, lost_squares);
     auto& terms = *reinterpret_cast<TileTerms*>(tile);
-    terms.scale[place] = scale;
-    terms.length[place] = row.length;
-    terms.lost[place] = row.lost;
-    // `score_error` has a term in |weight * bias|. Euclidean weights are positive, so it joins the bias.
-    terms.bias[place] = row.bias_high * (is_euclidean(frame.metric) ? 1 - float32_rounding : 1);
+    terms.scale[lane] = scale;
+    terms.length[lane] = row.length;
+    terms.lost[lane] = row.lost;
+    terms.bias[lane] = placed.bias;
   }
 
   ScoreScale pack_query(const Space& space, double* values, ElementType /*type*/, std::byte* query) const {
@@ -106,8 +131,11 @@ class Products {
   }
 
   static HWY_INLINE Ends ends(const std::byte* tile, const std::byte* query, const Sum* sums, int first) {
+    return ends(tile, *reinterpret_cast<const QueryTerms*>(query), sums, first);
+  }
+
+  static HWY_INLINE Ends ends(const std::byte* tile, const QueryTerms& terms, const Sum* sums, int first) {
     const auto& rows = *reinterpret_cast<const TileTerms*>(tile);
-    const auto& terms = *reinterpret_cast<const QueryTerms*>(query);
     const Floats error =
         error_of(hn::Set(f32, terms.per_length), hn::Load(f32, rows.length + first),
                  hn::Set(f32, terms.per_lost), hn::Load(f32, rows.lost + first), hn::Set(f32, terms.fixed));

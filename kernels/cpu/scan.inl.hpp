@@ -31,6 +31,20 @@ struct Ends {
   Floats error;
 };
 
+/// Those of a tile's rows from `first`, with no hope for the ones whose bit in `passing` is clear.
+HWY_INLINE Ends masked(Ends ends, std::uint32_t passing, int first) {
+  if (passing == whole_tile) return ends;
+  const std::uint32_t bits = passing >> first & ((1U << float_lanes) - 1);
+  const std::uint8_t bytes[8] = {static_cast<std::uint8_t>(bits), static_cast<std::uint8_t>(bits >> 8U)};
+  return {hn::IfThenElse(hn::LoadMaskBits(f32, bytes), ends.upper, hn::Set(f32, -HUGE_VALF)), ends.error};
+}
+
+HWY_INLINE std::uint32_t bits_of(hn::Mask<FloatTag> mask) {
+  std::uint8_t bytes[8] = {};
+  hn::StoreMaskBits(f32, mask, bytes);
+  return bytes[0] | std::uint32_t{bytes[1]} << 8U;
+}
+
 /// `Arithmetic` is made from the dimension. It has the sizes and the packing of a Screen, and
 ///
 ///     sum_panel<height>(tile, queries, out)   writes a Sum for each query and row
@@ -119,12 +133,7 @@ class TiledScreen final : public Screen {
   static HWY_INLINE std::array<Ends, tile_vectors> ends(const Sheet& sheet, const std::byte* packed,
                                                         std::int64_t query) {
     const auto from = [&](int first) HWY_ATTR {
-      Ends ends = Arithmetic::ends(sheet.tile, packed, sheet.sums_of(query), first);
-      if (sheet.passing == whole_tile) return ends;
-      const std::uint32_t bits = sheet.passing >> first & ((1U << float_lanes) - 1);
-      const std::uint8_t bytes[8] = {static_cast<std::uint8_t>(bits), static_cast<std::uint8_t>(bits >> 8U)};
-      ends.upper = hn::IfThenElse(hn::LoadMaskBits(f32, bytes), ends.upper, hn::Set(f32, -HUGE_VALF));
-      return ends;
+      return masked(Arithmetic::ends(sheet.tile, packed, sheet.sums_of(query), first), sheet.passing, first);
     };
     return {from(0), from(float_lanes)};
   }
@@ -137,11 +146,8 @@ class TiledScreen final : public Screen {
 
   static HWY_INLINE void admit(Floats left, Floats right, std::int64_t first_row, std::int64_t rows,
                                Shortlist& list) {
-    const auto passing = [&](Floats uppers) HWY_ATTR {
-      std::uint8_t bits[8] = {};
-      hn::StoreMaskBits(f32, hn::Gt(uppers, hn::Set(f32, list.threshold)), bits);
-      return bits[0] | std::uint32_t{bits[1]} << 8U;
-    };
+    const auto passing = [&](Floats uppers)
+                             HWY_ATTR { return bits_of(hn::Gt(uppers, hn::Set(f32, list.threshold))); };
     float uppers[tile_rows];
     hn::StoreU(left, f32, uppers);
     hn::StoreU(right, f32, uppers + float_lanes);

@@ -235,6 +235,9 @@ TEST_P(Lists, ASmallBudgetChangesNothing) {
   }
 }
 
+NEARCODE_ON_ROUTES(Cpu, Lists,
+                   (std::vector<Forcing>{{Device::cpu()},
+                                         {Device::cpu(), Route::highway, Precision::float64}}));
 NEARCODE_ON_ROUTES(Gpu, Lists,
                    (std::vector<Forcing>{{Device::cuda(), Route::wgmma, Precision::float16},
                                          {Device::cuda(), Route::mma, Precision::float16}}));
