@@ -58,6 +58,9 @@ def test_a_row_that_is_not_finite_gets_minus_one():
         ({"codebooks": CODEBOOKS[:, :0]}, ValueError, "0 codewords"),
         ({"out": np.empty((3, 499), np.int64)}, ValueError, r"\(3, 499\); expected \(3, 500\)"),
         ({"out": np.empty((3, 500), np.int32)}, TypeError, "int32; expected int64"),
+        ({"out": np.empty((3, 500), ">i8")}, TypeError, "cannot be filled"),
+        ({"out": np.broadcast_to(0, (3, 500))}, TypeError, "cannot be filled"),
+        ({"out": [[0] * 500] * 3}, TypeError, "out is a list"),
     ],
 )
 def test_bad_arguments(arguments, error, message):

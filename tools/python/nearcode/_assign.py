@@ -2,7 +2,7 @@
 
 from nearcode import _core
 from nearcode._contexts import context_for
-from nearcode._frameworks import common_stream, framework_of
+from nearcode._frameworks import common_stream, framework_of, framework_of_out
 from nearcode._search import Array, Metric, _integer
 
 
@@ -33,7 +33,7 @@ def assign(
         heads = codebooks if codebooks.ndim == 3 else x
         codes = of_x.empty_for_queued_work(x, (*heads.shape[:-2], *x.shape[-2:-1]), "int64")
     else:
-        codes = out
+        codes, stream = out, common_stream(framework_of_out(out), out, stream)
     exported = of_codebooks.export(codebooks), of_x.export(x), framework_of(codes).export(codes)
     _core.assign(context, *exported, str(metric), stream or 0)
     return of_x.after_queued_work(codes, x) if out is None else out

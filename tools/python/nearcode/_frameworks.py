@@ -64,7 +64,7 @@ class Framework:
         return ids
 
     def is_writable(self, array: Any) -> bool:
-        return isinstance(array, np.ndarray) and array.flags.writeable
+        return isinstance(array, np.ndarray) and array.flags.writeable and array.dtype.isnative
 
 
 class _Torch(Framework):
@@ -189,6 +189,14 @@ def common_stream(framework: Framework, array: Any, stream: int | None) -> int |
     if own not in (None, stream):  # two frameworks, and a call runs on one stream
         framework.wait(array)
     return stream
+
+
+def framework_of_out(out: object) -> Framework:
+    """For an array that the caller wants filled."""
+    framework = framework_of(out)
+    if not framework.is_writable(out):
+        raise TypeError(f"out is a {type(out).__name__} that cannot be filled; expected a writable array")
+    return framework
 
 
 def _identify(data: object) -> Framework:

@@ -6,7 +6,7 @@ from numpy.exceptions import RankWarning
 
 from nearcode import _core
 from nearcode._contexts import context_for
-from nearcode._frameworks import common_stream, framework_of
+from nearcode._frameworks import common_stream, framework_of, framework_of_out
 from nearcode._search import Array, DistanceType, Metric, _integer
 
 
@@ -52,7 +52,7 @@ def pairwise(
         usual = "float64" if 8 in (a.dtype.itemsize, b.dtype.itemsize) else "float32"
         out = of_a.empty(a, shape, distance_type or usual)
     else:
-        of_out = framework_of(out)
+        of_out = framework_of_out(out)
         _check_out(out, shape, distance_type)
         stream = common_stream(of_out, out, stream)
     _core.pairwise(context, of_a.export(a), of_b.export(b), of_out.export(out), str(metric), stream or 0)
@@ -113,8 +113,6 @@ def least_squares(
 
 
 def _check_out(out: Array, shape: tuple[int, ...], distance_type: str | None) -> None:
-    if not framework_of(out).is_writable(out):
-        raise TypeError(f"out is a {type(out).__name__} that cannot be filled; expected a writable array")
     if tuple(out.shape) != shape:
         raise ValueError(f"the shape of out is {tuple(out.shape)}; expected {shape}")
     if distance_type is not None and not str(out.dtype).endswith(distance_type):
