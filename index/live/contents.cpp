@@ -40,7 +40,11 @@ std::int64_t Index::add(const Context& context, Vectors rows, const RowTags& tag
   std::int64_t first_id = -1;
   checks::reporting_memory("an update", [&] {
     state_->update([&](const live::Snapshot& present) {
-      return live::with_rows(context, present, rows, tags, if_present, first_id);
+      try {
+        return live::with_rows(context, present, rows, tags, if_present, first_id);
+      } catch (const engine::RefusedValue& refused) {
+        engine::refuse_value("new rows", refused.row);  // a back end calls them its base
+      }
     });
   });
   return first_id;

@@ -44,7 +44,7 @@ TEST_P(Updates, ARefusedOneNamesTheCallersRowAndChangesNothing) {
   };
   Table bad = more;
   bad.set(1, 5, NAN);
-  EXPECT_TRUE(is_refused(bad, {}, "row 1 "));
+  EXPECT_TRUE(is_refused(bad, {}, "row 1 of the new rows"));
   EXPECT_TRUE(is_refused(bad, {.ids = Ids{30, 40, 20}}, "row 1 "));
   EXPECT_TRUE(throws<InvalidInput>([&] {
     index.add(context(), bad, {.ids = Ids{1, 0, 2}}, IfPresent::replace);
