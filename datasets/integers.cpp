@@ -4,7 +4,9 @@
 
 #include <algorithm>
 #include <charconv>
+#include <cmath>
 #include <cstring>
+#include <optional>
 
 #include "datasets/input_stream.hpp"
 #include "datasets/npy.hpp"
@@ -16,6 +18,7 @@ namespace {
 
 std::vector<std::int64_t> read_npy(InputFile& file) {
   const Layout layout = read_npy_header(file);
+  if (layout.stated_rows == 0 || layout.dimension == 0) return {};  // NumPy saves an empty list as float64
   const bool is_signed = layout.scalar.kind == Scalar::Kind::signed_integer;
   if (!is_signed && layout.scalar.kind != Scalar::Kind::unsigned_integer)
     refuse(file.path(), fmt::format("it holds {}; expected integers", name_of(layout.scalar)));
@@ -23,7 +26,11 @@ std::vector<std::int64_t> read_npy(InputFile& file) {
   if (file.text(0, layout.offset).find("b1") != std::string::npos)
     refuse(file.path(),
            "it holds booleans; expected integers, such as the positions that numpy.flatnonzero gives");
-  if (layout.dimension > 0 && layout.stated_rows > max_rows / layout.dimension)
+  if (layout.stated_rows > 1 && layout.dimension > 1) {
+    refuse(file.path(), fmt::format("its shape is ({}, {}); expected one list of integers",
+                                    layout.stated_rows, layout.dimension));
+  }
+  if (layout.stated_rows > max_rows / layout.dimension)
     refuse(file.path(), fmt::format("it holds more than {} values", max_rows));
 
   const std::size_t width = layout.scalar.bytes;
@@ -47,10 +54,33 @@ std::vector<std::int64_t> read_npy(InputFile& file) {
   return values;
 }
 
+/// Spreadsheets add quotes, and separators for the empty columns that follow.
 std::string_view trimmed(std::string_view line) {
-  constexpr std::string_view padding = " \t\"";
-  line.remove_prefix(std::min(line.size(), line.find_first_not_of(padding)));
-  return line.substr(0, line.find_last_not_of(padding) + 1);
+  line.remove_prefix(std::min(line.size(), line.find_first_not_of(" \t\"")));
+  return line.substr(0, line.find_last_not_of(" \t\",;") + 1);
+}
+
+template <class T>
+std::optional<T> parsed(std::string_view cell) {
+  T value = 0;
+  const auto [end, error] = std::from_chars(cell.begin(), cell.end(), value);
+  return error == std::errc() && end == cell.end() ? std::optional(value) : std::nullopt;
+}
+
+/// pandas writes whole floats as 7.0, and numpy.savetxt with 18 decimals and an exponent. Other forms are
+/// refused, since 1.23457E+14 has lost digits and 1.000 may be a thousand.
+std::optional<std::int64_t> integer_in(std::string_view cell) {
+  constexpr std::size_t savetxt_decimals = 18;
+  if (const auto integer = parsed<std::int64_t>(cell)) return integer;
+  if (!cell.ends_with(".0") && cell.find('e') - cell.find('.') != savetxt_decimals + 1) return std::nullopt;
+  const std::optional<double> value = parsed<double>(cell);
+  if (!value || std::fabs(*value) >= 0x1p53 || *value != std::floor(*value)) return std::nullopt;
+  return static_cast<std::int64_t>(*value);
+}
+
+bool is_name(std::string_view cell) {
+  return std::isalpha(static_cast<unsigned char>(cell[0])) != 0 ||
+         cell.find_first_of("0123456789") == std::string_view::npos;
 }
 
 /// The first line may be the column's name.
@@ -62,11 +92,9 @@ std::vector<std::int64_t> read_text(text::Lines lines) {
     const auto length =
         static_cast<std::size_t>(std::ranges::find_if(window, text::is_line_end) - window.begin());
     if (const std::string_view cell = trimmed(window.substr(0, length)); !cell.empty() && cell[0] != '#') {
-      std::int64_t value = 0;
-      const auto [end, error] = std::from_chars(cell.begin(), cell.end(), value);
-      if (error == std::errc() && end == cell.end()) {
-        values.push_back(value);
-      } else if (!is_first || std::isalpha(static_cast<unsigned char>(cell[0])) == 0) {
+      if (const auto value = integer_in(cell)) {
+        values.push_back(*value);
+      } else if (!is_first || !is_name(cell)) {
         refuse(
             lines.file().path(),
             fmt::format("line {} is '{}'; expected a .npy file, or on each line one integer that int64 holds",

@@ -42,7 +42,7 @@ TEST_F(Files, QueriesFromStandardInput) {
   expect_failure(R"(printf '0,1\n2,3' | nearcode search base.npy - --header yes)", 2,
                  {"line 1", "--query-header"});
   expect_failure("nearcode search base.npy - </dev/null", 2, {"standard input", "empty"});
-  expect_failure("nearcode search - - <base.npy", 2, {"both"});
+  expect_failure("nearcode search - - <base.npy", 2, {"2 of the inputs", "standard input"});
   expect_failure("nearcode convert - base.npy <base.npy", 2, {"replace the input"});
 }
 

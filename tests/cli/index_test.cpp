@@ -51,6 +51,24 @@ TEST_F(IndexCommands, Filters) {
   EXPECT_EQ(content("found.csv"), "1\n-1\n2\n");
 }
 
+TEST_F(IndexCommands, ListsAsProgramsSaveThem) {
+  const std::string with_list = search + "-k 1 --allow list";
+  for (const char* list :
+       {"2.000000000000000000e+00\n", "_id\n2.0\n", "\xC3\xA9tiquette;\n2;\n;\n", "2,,\n"}) {
+    save("list", list);
+    EXPECT_EQ(output_of(with_list), header + "0\t0\t2\t49\n1\t0\t2\t36.25\n") << list;
+  }
+  for (const char* list :
+       {"1.23457E+14", "1.000", "1,000", "2.500000000000000000e+00", "9007199254740993.0"}) {
+    save("list", list);
+    expect_failure(with_list, 2, {"line 1", list});
+  }
+  save("list", npy_file<double>("<f8", "(0,)", {}));
+  EXPECT_EQ(output_of(search + "--deny list"), output_of(search));
+  save("list", npy_file<std::int64_t>("<i8", "(2, 2)", {0, 1, 1, 2}));
+  expect_failure(with_list, 2, {"(2, 2)", "one list"});
+}
+
 TEST_F(IndexCommands, RangesAndPairs) {
   EXPECT_EQ(output_of(search + "--metric euclidean --radius 7 --query-rows 1"),
             "query\trank\tid\teuclidean\n0\t0\t0\t2\n0\t1\t2\t7\n");
@@ -71,6 +89,8 @@ TEST_F(IndexCommands, RefusalsNameTheCause) {
   expect_failure("nearcode search base.index queries.fvecs --base-rows 1", 2, {"saved index"});
   expect_failure("nearcode search base.index queries.fvecs -k 1 --truth t.ivecs", 2, {"saved index"});
   expect_failure("nearcode build base.npy -o ./base.npy", 2, {"base.npy"});
+  expect_failure("nearcode build base.npy -o -", 2, {"'-'"});
+  expect_failure("echo 1 | " + search + "--allow - --deny -", 2, {"standard input"});
   expect_failure("ulimit -f 0; nearcode build animals.csv -o base.index 2>/dev/null", 1, {});
   EXPECT_TRUE(content("base.index") == whole);
 

@@ -9,6 +9,7 @@
 #include "datasets/matrix_file.hpp"
 #include "index/file/reader.hpp"
 #include "tools/cli/reading.hpp"
+#include "tools/cli/saving.hpp"
 
 namespace nearcode::cli {
 
@@ -109,6 +110,7 @@ std::int64_t Base::number_of(const std::string& label) {
 }
 
 void run_build(const BuildArguments& arguments) {
+  require_savable(arguments.output);
   const BaseArguments& input = arguments.base;
   datasets::require_not_an_input(arguments.output,
                                  {input.path, input.row_ids.value_or(""), input.row_labels.value_or("")});

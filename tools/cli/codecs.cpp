@@ -1,14 +1,14 @@
 #include "tools/cli/codecs.hpp"
 
 #include <fmt/format.h>
-#include <unistd.h>
 
 #include "datasets/file.hpp"
-#include "datasets/format.hpp"
+#include "datasets/matrix_file.hpp"
 #include "kernels/elements.hpp"
 #include "nearcode/kmeans.hpp"
 #include "tools/cli/reading.hpp"
 #include "tools/cli/report.hpp"
+#include "tools/cli/saving.hpp"
 
 namespace nearcode::cli {
 namespace {
@@ -129,12 +129,8 @@ void train_centroids(const Context& context, const TrainArguments& arguments) {
 
 /// Before the training, which may be long.
 void check_target(const std::filesystem::path& output, const std::filesystem::path& input) {
-  if (output == "-") throw InvalidInput("the output is '-'; expected the name of a file for the codec");
-  std::error_code absent;
-  if (std::filesystem::equivalent(output, datasets::locate(input).file, absent))
-    datasets::refuse(output, "it is the input too; expected another name for the codec");
-  if (::access(std::filesystem::absolute(output).parent_path().c_str(), W_OK) != 0)
-    datasets::fail_to("write", output.native());
+  require_savable(output);
+  datasets::require_not_an_input(output, {input});
 }
 
 void train_and_save(const Context& context, const TrainArguments& arguments) {

@@ -297,18 +297,18 @@ void search_into(datasets::ResultWriter* files, datasets::TruthWriter* truth,
 }  // namespace
 
 void run_search(const SearchArguments& arguments) {
-  if (arguments.base.path == "-" && arguments.queries.path == "-") {
-    throw InvalidInput("BASE and QUERIES are both standard input; expected a file for one of them");
-  }
-  if (!arguments.ids && !arguments.distances && !arguments.truth)
-    return search_into(nullptr, nullptr, arguments);
-  const DeferredInterrupt interrupt;  // outlives the writer
-  const SearchSettings& settings = arguments.settings;
   std::vector<std::filesystem::path> inputs = {arguments.base.path, arguments.queries.path};
   for (const auto& list : {arguments.base.row_ids, arguments.base.row_labels, arguments.allow, arguments.deny,
                            arguments.wanted_labels}) {
     if (list) inputs.push_back(*list);
   }
+  if (const auto count = std::ranges::count(inputs, std::filesystem::path("-")); count > 1) {
+    throw InvalidInput(fmt::format("{} of the inputs are standard input; expected one at most", count));
+  }
+  if (!arguments.ids && !arguments.distances && !arguments.truth)
+    return search_into(nullptr, nullptr, arguments);
+  const DeferredInterrupt interrupt;  // outlives the writer
+  const SearchSettings& settings = arguments.settings;
   if (arguments.truth) {
     const auto truth = datasets::write_truth(*arguments.truth, settings.k, settings.index.metric, inputs);
     return search_into(truth.get(), truth.get(), arguments);
