@@ -89,7 +89,9 @@ add_library(nearcode_objects OBJECT
   index/live/update.cpp
   index/pairwise.cpp
   index/self.cpp
-  index/set_checks.cpp)
+  index/set_checks.cpp
+  index/shards/search.cpp
+  index/shards/shard.cpp)
 target_link_libraries(nearcode_objects PUBLIC nearcode_settings)
 set_source_files_properties(engine/names.cpp PROPERTIES COMPILE_DEFINITIONS NEARCODE_VERSION="${PROJECT_VERSION}")
 

@@ -9,6 +9,7 @@
 #include "nearcode/kmeans.hpp"
 #include "nearcode/least_squares.hpp"
 #include "nearcode/pairwise.hpp"
+#include "nearcode/ranks.hpp"
 #include "nearcode/streaming.hpp"
 #include "nearcode/types.hpp"
 #include "nearcode/views.hpp"

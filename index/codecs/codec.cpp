@@ -10,6 +10,7 @@
 #include "index/codecs/product.hpp"
 #include "index/codecs/residual.hpp"
 #include "index/codecs/scalar.hpp"
+#include "nearcode/ranks.hpp"
 
 namespace nearcode {
 namespace {
@@ -137,10 +138,17 @@ void Codec::decode(const Context& context, const Vectors& codes, const MatrixVie
 }
 
 Codec train_codec(const Context& context, const Vectors& rows, CodecSpec spec, const CodecOptions& options) {
+  LoneRank alone;
+  return train_codec(context, alone, rows, spec, options);
+}
+
+Codec train_codec(const Context& context, Ranks& ranks, const Vectors& rows, CodecSpec spec,
+                  const CodecOptions& options) {
   constexpr std::int64_t usual_least_rows = 1 << 13;
   constexpr std::int64_t usual_most_rows = 1 << 21;
   constexpr double passes = 20;
-  if (rows.rows == 0) throw InvalidInput("there are no vectors to train on; expected 1 or more");
+  const Shard shard(ranks, rows);
+  if (shard.total() == 0) throw InvalidInput("there are no vectors to train on; expected 1 or more");
   checks::vectors("vectors", rows);
   if (options.sample < 0 || options.sample > max_rows) {
     throw InvalidInput(
@@ -151,15 +159,15 @@ Codec train_codec(const Context& context, const Vectors& rows, CodecSpec spec, c
   if (options.metric == Metric::inner_product && is_product) parts.parallel_weight = usual_parallel_weight;
   if (options.parallel_weight != 0) parts.parallel_weight = options.parallel_weight;
   codecs::check_settings(parts);
-  const std::int64_t sample = std::min(
-      rows.rows, options.sample > 0
-                     ? options.sample
-                     : std::clamp(codecs::rows_a_codeword << spec.bits, usual_least_rows, usual_most_rows));
+  const std::int64_t sample =
+      std::min(shard.total(), options.sample > 0 ? options.sample
+                                                 : std::clamp(codecs::rows_a_codeword << spec.bits,
+                                                              usual_least_rows, usual_most_rows));
 
   return checks::reporting_memory("the training of a codec", [&] {
-    const Site site = site_for(context, rows.slice(0, sample), {},
+    const Site site = site_for(context, rows.slice(0, std::min(sample, rows.rows)), {},
                                passes * static_cast<double>(sample) * encoding_cost(parts));
-    const codecs::Training training(site, rows, sample, options.seed);
+    const codecs::Training training(site, shard, rows, sample, options.seed);
     const codecs::Phase whole(options.progress);
     switch (spec.kind) {
       case CodecKind::sq: codecs::train_scalar(training, parts); break;

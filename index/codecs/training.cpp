@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <random>
 
+#include "engine/backend.hpp"
+
 namespace nearcode::codecs {
 namespace {
 
@@ -38,6 +40,23 @@ std::vector<float> survey(const Site& site, const Vectors& rows) {
   return ranges;
 }
 
+std::vector<float> survey_all(const Site& site, const Shard& shard, const Vectors& rows) {
+  const std::int64_t dimension = rows.dimension;
+  std::vector<float> all(2 * dimension * shard.ranks());
+  try {
+    std::ranges::copy(survey(site, rows), &all[2 * dimension * shard.rank()]);
+  } catch (const engine::RefusedValue& error) {
+    engine::refuse_value("vectors", shard.first() + error.row);
+  }
+  shard.pool(all);
+  for (std::int64_t i = 2 * dimension; i < std::ssize(all); ++i) {
+    const std::int64_t place = i % (2 * dimension);
+    all[place] = place < dimension ? std::min(all[place], all[i]) : std::max(all[place], all[i]);
+  }
+  all.resize(2 * dimension);
+  return all;
+}
+
 }  // namespace
 
 Phase Phase::part(double from, double to) const {
@@ -51,23 +70,28 @@ void Phase::reached(double share) const {
   if (*tell_) (*tell_)(start_ + share * length_);
 }
 
-Training::Training(const Site& site, const Vectors& rows, std::int64_t sample_rows, std::uint64_t seed)
+Training::Training(const Site& site, const Shard& shard, const Vectors& rows, std::int64_t sample_rows,
+                   std::uint64_t seed)
     : site(site),
+      shard(shard),
       rows(rows),
       sample_rows(sample_rows),
       seed(seed),
-      ranges(survey(home_of(site, rows), rows)) {}
+      ranges(survey_all(home_of(site, rows), shard, rows)) {}
 
 Sample Training::draw(const Site& to, std::int64_t count, double scale,
                       const std::vector<float>& centre) const {
   std::mt19937_64 random(seed);
-  std::vector<std::int64_t> chosen(count);
+  std::vector<std::int64_t> chosen;  // of this rank's rows
+  std::int64_t earlier = 0;
   const auto start = [&](std::int64_t i) {
-    return i * (rows.rows / count) + i * (rows.rows % count) / count;
+    return i * (shard.total() / count) + i * (shard.total() % count) / count;
   };
   for (std::int64_t i = 0, first = 0; i < count; ++i) {
     const std::int64_t end = start(i + 1);
-    chosen[i] = first + static_cast<std::int64_t>(random() % (end - first));
+    const std::int64_t row = first + static_cast<std::int64_t>(random() % (end - first));
+    if (row < shard.first()) ++earlier;
+    if (row >= shard.first() && row < shard.end()) chosen.push_back(row - shard.first());
     first = end;
   }
 
@@ -77,11 +101,21 @@ Sample Training::draw(const Site& to, std::int64_t count, double scale,
   const Mirror centre_there(home, centre);
   Array<float> memory = home.array<float>(count * rows.dimension, purpose);
   const Site::Guard guard(home);
-  engine::run(home, jobs::Convert{.from = rows.slice(0, count),
-                                  .to = memory.data(),
-                                  .scale = scale,
-                                  .centre = centre.empty() ? nullptr : centre_there.data(),
-                                  .chosen = chosen_there.data()});
+  float* own = memory.data() + earlier * rows.dimension;
+  if (!chosen.empty()) {
+    engine::run(home, jobs::Convert{.from = rows.slice(0, std::ssize(chosen)),
+                                    .to = own,
+                                    .scale = scale,
+                                    .centre = centre.empty() ? nullptr : centre_there.data(),
+                                    .chosen = chosen_there.data()});
+  }
+  if (!shard.is_alone()) {
+    std::vector<float> all(memory.size());
+    home.copy(own, home.device(), all.data() + earlier * rows.dimension, Device::cpu(),
+              std::ssize(chosen) * rows.dimension);
+    shard.pool(all);
+    home.copy(all.data(), Device::cpu(), memory.data(), home.device(), memory.size());
+  }
   if (to.device() != home.device()) {
     Array<float> moved = to.array<float>(memory.size(), purpose);
     to.copy(memory.data(), home.device(), moved.data(), to.device(), memory.size());

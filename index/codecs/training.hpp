@@ -3,6 +3,7 @@
 
 #include "index/codecs/batches.hpp"
 #include "index/codecs/parts.hpp"
+#include "index/shards/shard.hpp"
 #include "nearcode/kmeans.hpp"
 
 namespace nearcode::codecs {
@@ -31,17 +32,19 @@ class Phase {
   double length_ = 1;
 };
 
-/// The rows of a training, all of them checked.
+/// The rows of a training, all of them checked. Its samples and ranges are of the rows of all ranks.
 class Training {
  public:
-  Training(const Site& site, const Vectors& rows, std::int64_t sample_rows, std::uint64_t seed);
+  Training(const Site& site, const Shard& shard, const Vectors& rows, std::int64_t sample_rows,
+           std::uint64_t seed);
 
   /// One row from each of `count` equal stretches, as (row - centre) * scale, in the memory of `to`.
   [[nodiscard]] Sample draw(const Site& to, std::int64_t count, double scale = 1,
                             const std::vector<float>& centre = {}) const;
 
   const Site& site;
-  const Vectors rows;
+  const Shard& shard;
+  const Vectors rows;  ///< this rank's
   const std::int64_t sample_rows;
   const std::uint64_t seed;
   /// (2, dimension): each column's least value, then its greatest.

@@ -24,9 +24,10 @@ tasks::Batch deal(std::int64_t rows, std::int64_t parts, std::int64_t part, std:
 }
 
 Supply::Supply(const Site& site, const VectorSets& vectors, ElementType type, std::size_t room,
-               const char* what, float least)
+               const char* what, float least, std::int64_t first_row)
     : site_(site), host_(site.context(), Device::cpu()), vectors_(vectors), type_(type), guard_(site) {
   const std::size_t each = engine::dense_bytes(vectors.first);
+  if (each == 0) return;
   if (!is_here() && (!site.device().is_cuda() || each * vectors.count <= room)) {
     whole_ = site.array<std::byte>(static_cast<std::int64_t>(each) * vectors.count, "the rows to train on");
     const Vectors& first = vectors.first;
@@ -37,10 +38,10 @@ Supply::Supply(const Site& site, const VectorSets& vectors, ElementType type, st
                 first.rows * first.dimension};
   }
   if (!is_here()) site.wait();  // the caller's stream may still be writing them
-  check(what, least);
+  check(what, least, first_row);
 }
 
-void Supply::check(const char* what, float least) const {
+void Supply::check(const char* what, float least, std::int64_t first_row) const {
   const Vectors& first = vectors_.first;
   if (first.type == ElementType::uint8 || (first.type == ElementType::int8 && least < 0)) return;
   const Site& site = is_here() ? site_ : host_;
@@ -53,7 +54,7 @@ void Supply::check(const char* what, float least) const {
   if (from_bad == 0) return;
   const std::int64_t bad = vectors_.count * first.rows - static_cast<std::int64_t>(from_bad);
   throw InvalidInput(fmt::format("row {} of the {}{} holds {}NaN, infinity or a value beyond float32's range",
-                                 bad % first.rows, what,
+                                 first_row + bad % first.rows, what,
                                  vectors_.count > 1 ? fmt::format(" of problem {}", bad / first.rows) : "",
                                  least < 0 ? "" : "a negative value, "));
 }
@@ -65,7 +66,7 @@ bool Supply::is_in_place(const tasks::Batch& batch) const {
 VectorSets Supply::take(const tasks::Batch& batch, std::int64_t capacity) {
   const std::int64_t sets = vectors_.count;
   const std::int64_t dimension = vectors_.first.dimension;
-  if (is_in_place(batch)) return {vectors_.first.slice(batch.first, batch.count), sets, vectors_.stride};
+  if (is_in_place(batch)) return {vectors_.first.slice(batch.row(0), batch.count), sets, vectors_.stride};
 
   const auto row_bytes = static_cast<std::int64_t>(size_of(type_)) * sets * dimension;
   if (taken_.size() == 0) taken_ = site_.array<std::byte>(capacity * row_bytes, "a batch of rows");
@@ -75,7 +76,7 @@ VectorSets Supply::take(const tasks::Batch& batch, std::int64_t capacity) {
   } else if (is_here()) {
     run(site_, tasks::Gather{extent, vectors_, batch, taken_.data()});
   } else if (batch.parts == 1 && sets == 1 && vectors_.first.type == type_) {
-    site_.bring(vectors_.first.slice(batch.first, batch.count), taken_.data());
+    site_.bring(vectors_.first.slice(batch.row(0), batch.count), taken_.data());
   } else {
     if (staged_.size() == 0) staged_ = host_.array<std::byte>(taken_.size(), "a batch of rows");
     run(host_, tasks::Gather{extent, vectors_, batch, staged_.data()});
@@ -85,19 +86,30 @@ VectorSets Supply::take(const tasks::Batch& batch, std::int64_t capacity) {
   return {{taken_.data(), type_, batch.count, dimension, site_.device()}, sets, batch.count * dimension};
 }
 
-Feed::Feed(const Site& site, const VectorSets& rows, const Vectors& weights, ElementType type, double reads)
+Feed::Feed(const Site& site, const Shard& shard, const VectorSets& rows, const Vectors& weights,
+           ElementType type, double reads)
     : site_(site),
-      rows_(rows.first.rows),
-      vectors_(site, rows, type, reads > static_cast<double>(rows_) ? site.room() / 2 : 0, "rows") {
+      shard_(shard),
+      vectors_(site, rows, type, reads > static_cast<double>(shard.total()) ? site.room() / 2 : 0, "rows",
+               -FLT_MAX, shard.first()) {
   if (weights.data != nullptr)
-    weights_.emplace(site, weights, ElementType::float64, site.room() / 8, "weights", 0);
+    weights_.emplace(site, weights, ElementType::float64, site.room() / 8, "weights", 0, shard.first());
   capacity_ = rows_within(std::min(site.room() / 4, ample_chunk),
-                          size_of(type) * rows.count * rows.first.dimension + sizeof(double), rows_);
+                          size_of(type) * rows.count * rows.first.dimension + sizeof(double), shard.size());
+}
+
+Places Feed::own_places(const tasks::Batch& batch) const {
+  const auto places_before = [&](std::int64_t row) {
+    const std::int64_t place = std::clamp<std::int64_t>(row / batch.parts - batch.first, 0, batch.count);
+    return place < batch.count && batch.row(place) < row ? place + 1 : place;
+  };
+  return {places_before(shard_.first()), places_before(shard_.end())};
 }
 
 tasks::Chunk Feed::take(tasks::Batch batch, std::int64_t first, std::int64_t count) {
   batch.first += first;
   batch.count = count;
+  batch.origin = shard_.first();
   tasks::Chunk chunk{.rows = vectors_.take(batch, capacity_), .first = first};
   if (weights_) {
     const Vectors weights = weights_->take(batch, capacity_).first;

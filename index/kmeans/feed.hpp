@@ -5,6 +5,7 @@
 #include <optional>
 
 #include "index/kmeans/run.hpp"
+#include "index/shards/shard.hpp"
 
 namespace nearcode::training {
 
@@ -22,8 +23,9 @@ class Supply {
  public:
   /// Host vectors are copied to a GPU once if they take no more than `room`, and otherwise as they are
   /// needed. Throws InvalidInput, naming `what`, if a value is not acceptable or is below `least`.
+  /// The message counts rows from `first_row`.
   Supply(const Site& site, const VectorSets& vectors, ElementType type, std::size_t room, const char* what,
-         float least = -FLT_MAX);
+         float least = -FLT_MAX, std::int64_t first_row = 0);
 
   /// Whether `take` needs no copy.
   [[nodiscard]] bool is_in_place(const tasks::Batch& batch) const;
@@ -33,7 +35,7 @@ class Supply {
 
  private:
   [[nodiscard]] bool is_here() const { return vectors_.first.device.is_cuda() == site_.device().is_cuda(); }
-  void check(const char* what, float least) const;
+  void check(const char* what, float least, std::int64_t first_row) const;
 
   const Site& site_;
   const Site host_;
@@ -46,22 +48,33 @@ class Supply {
   Site::Guard guard_;
 };
 
-/// The rows and their weights.
+/// A run of the places in a batch.
+struct Places {
+  std::int64_t first;
+  std::int64_t end;
+};
+
+/// This rank's rows and their weights. Batches are of the rows of all ranks.
 class Feed {
  public:
   /// `type` is the tasks' `Value`, and `reads` is how many rows will be asked for in all.
-  Feed(const Site& site, const VectorSets& rows, const Vectors& weights, ElementType type, double reads);
+  Feed(const Site& site, const Shard& shard, const VectorSets& rows, const Vectors& weights, ElementType type,
+       double reads);
 
-  [[nodiscard]] std::int64_t rows() const { return rows_; }
+  [[nodiscard]] const Shard& shard() const { return shard_; }
 
-  /// Calls `visit(chunk)` on the chunks of a batch, in order. None has more than `most` rows.
+  /// Where this rank's rows are in a batch.
+  [[nodiscard]] Places own_places(const tasks::Batch& batch) const;
+
+  /// Calls `visit(chunk)` on its chunks of a batch, in order. None has more than `most` rows.
   template <class Visit>
   void sweep(const tasks::Batch& batch, std::int64_t most, const Visit& visit) {
     const bool is_in_place = vectors_.is_in_place(batch) && (!weights_ || weights_->is_in_place(batch));
     const std::int64_t step = is_in_place ? most : std::min(most, capacity_);
-    for (std::int64_t first = 0; first < batch.count; first += step) {
+    const Places own = own_places(batch);
+    for (std::int64_t first = own.first; first < own.end; first += step) {
       site_.context().throw_if_cancelled();
-      visit(take(batch, first, std::min(step, batch.count - first)));
+      visit(take(batch, first, std::min(step, own.end - first)));
     }
   }
 
@@ -69,7 +82,7 @@ class Feed {
   tasks::Chunk take(tasks::Batch batch, std::int64_t first, std::int64_t count);
 
   const Site& site_;
-  std::int64_t rows_;
+  const Shard& shard_;
   Supply vectors_;
   std::optional<Supply> weights_;
   std::int64_t capacity_;

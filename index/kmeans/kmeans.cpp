@@ -6,6 +6,7 @@
 #include "index/kmeans/seeding.hpp"
 #include "index/kmeans/trainer.hpp"
 #include "index/set_checks.hpp"
+#include "nearcode/ranks.hpp"
 
 namespace nearcode {
 namespace {
@@ -14,12 +15,14 @@ using namespace training;
 
 bool is_given(const Vectors& vectors) { return vectors.data != nullptr || vectors.dimension != 0; }
 
-void check_arguments(const VectorSets& rows, const Clusters& clusters, const KMeansOptions& options) {
+void check_arguments(const Shard& shard, const VectorSets& rows, const Clusters& clusters,
+                     const KMeansOptions& options) {
   const std::int64_t count = rows.first.rows;
   const std::int64_t dimension = rows.first.dimension;
   checks::shape("rows", count, dimension);
-  if (count < 1 || count > max_rows)
-    throw InvalidInput(fmt::format("there are {} rows to cluster; expected 1 to {}", count, max_rows));
+  if (shard.total() < 1 || shard.total() > max_rows)
+    throw InvalidInput(
+        fmt::format("there are {} rows to cluster; expected 1 to {}", shard.total(), max_rows));
   if (rows.count < 0)
     throw InvalidInput(fmt::format("there are {} problems; expected 0 or more", rows.count));
   const std::int64_t most = max_rows / std::max<std::int64_t>(rows.count, 1);
@@ -74,23 +77,23 @@ void write_centroids(const State& state, const Clusters& clusters) {
                   ready.count * ready.stride * static_cast<std::int64_t>(size_of(clusters.centroid_type)));
 }
 
-std::vector<KMeansFit> fit(const Context& context, const VectorSets& rows, const Clusters& clusters,
-                           const KMeansOptions& options) {
-  const Schedule schedule(rows.first.rows, clusters.k, rows.first.dimension, options);
+std::vector<KMeansFit> fit(const Context& context, const Shard& shard, const VectorSets& rows,
+                           const Clusters& clusters, const KMeansOptions& options) {
+  const Schedule schedule(shard.total(), clusters.k, rows.first.dimension, options);
   const bool labels_all = options.measure || clusters.labels != nullptr;
   const double training_reads = schedule.reads(schedule.steps());
-  const double reads = training_reads + static_cast<double>(labels_all ? rows.first.rows : 0);
+  const double reads = training_reads + static_cast<double>(labels_all ? shard.total() : 0);
   const auto report = [&](double done) {
     if (options.progress && done < reads) options.progress(done / reads);
   };
 
-  const Site site(context, choose_device(context, rows, clusters, options, reads));
+  const Site site(context, choose_device(context, rows, clusters, options, reads / shard.ranks()));
   const bool is_float32 = clusters.centroid_type == ElementType::float32;
   const ElementType type =
       rows.first.type == ElementType::float64 ? ElementType::float64 : clusters.centroid_type;
   const State state(site, {rows.count, clusters.k, rows.first.dimension, type}, options.spherical,
                     is_float32);
-  Feed feed(site, rows, options.weights, type, reads);
+  Feed feed(site, shard, rows, options.weights, type, reads);
   std::int64_t distinct = clusters.k;
   if (is_given(options.initial.first)) {
     plant_seeds(state, options.initial);
@@ -121,9 +124,16 @@ std::vector<KMeansFit> fit(const Context& context, const VectorSets& rows, const
 
 std::vector<KMeansFit> kmeans(const Context& context, const VectorSets& rows, const Clusters& clusters,
                               const KMeansOptions& options) {
-  check_arguments(rows, clusters, options);
+  LoneRank alone;
+  return kmeans(context, alone, rows, clusters, options);
+}
+
+std::vector<KMeansFit> kmeans(const Context& context, Ranks& ranks, const VectorSets& rows,
+                              const Clusters& clusters, const KMeansOptions& options) {
+  const Shard shard(ranks, rows);
+  check_arguments(shard, rows, clusters, options);
   if (rows.count == 0) return {};
-  return checks::reporting_memory("k-means", [&] { return fit(context, rows, clusters, options); });
+  return checks::reporting_memory("k-means", [&] { return fit(context, shard, rows, clusters, options); });
 }
 
 }  // namespace nearcode

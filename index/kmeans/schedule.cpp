@@ -43,7 +43,7 @@ Schedule::Schedule(std::int64_t rows, std::int64_t k, std::int64_t dimension, co
   const std::int64_t passes = std::min(options.iterations, max_rows);
   const std::int64_t cheap = cheap_reads(k, dimension);
   const std::int64_t reads =
-      is_usual ? std::max(usual_reads(rows, k, options.weights.data != nullptr), std::min(cheap, 32 * rows))
+      is_usual ? std::max(usual_reads(rows, k, options.weights.dimension != 0), std::min(cheap, 32 * rows))
                : passes * rows;
   const std::int64_t closing = is_usual ? std::min(rows, reads / 3) : passes > 1 ? rows : 0;
   if (options.method != KMeansMethod::lloyd) parts_ = std::max(parts_, usual_parts(rows, k, reads - closing));

@@ -43,6 +43,20 @@ class Seeds {
   std::vector<std::uint64_t> seen_;
 };
 
+/// Each rank has planted the picks among its own rows. Rank 0 answers for the centroids that have no pick.
+void share_seeds(const State& state, const Shard& shard, Places own, const std::vector<std::int64_t>& picks) {
+  const auto width = state.clusters.dimension * static_cast<std::int64_t>(size_of(state.clusters.type));
+  auto* centroids = static_cast<std::byte*>(state.model.centroids);
+  std::vector<std::byte> bytes = state.download(centroids, std::ssize(picks) * width);
+  for (std::int64_t cluster = 0; const std::int64_t pick : picks) {
+    const bool is_own = pick < 0 ? shard.rank() == 0 : pick >= own.first && pick < own.end;
+    if (!is_own) std::fill_n(&bytes[cluster * width], width, std::byte{0});
+    ++cluster;
+  }
+  shard.pool(bytes);
+  state.upload(bytes, centroids);
+}
+
 /// Adds the block's new rows to the centroids.
 void seed_from(const State& state, Feed& feed, const tasks::Batch& block, std::uint64_t salt,
                std::vector<Seeds>& seeds) {
@@ -62,14 +76,16 @@ void seed_from(const State& state, Feed& feed, const tasks::Batch& block, std::u
     for (std::int64_t problem = 0; problem < problems; ++problem)
       std::copy_n(&found[problem * rows], rows, &prints[problem * block.count + chunk.first]);
   });
+  feed.shard().pool(prints);
   std::vector<std::int64_t> picks(problems * k, -1);
   for (std::int64_t problem = 0; problem < problems; ++problem)
     seeds[problem].pick(std::span(prints).subspan(problem * block.count, block.count), salt,
                         &picks[problem * k]);
-  site.copy(picks.data(), Device::cpu(), site_picks.data(), site.device(), problems * k);
+  state.upload(picks, site_picks.data());
   feed.sweep(block, most, [&](const tasks::Chunk& chunk) {
     run(site, tasks::Plant{state.clusters, state.model, chunk, site_picks.data()});
   });
+  if (!feed.shard().is_alone()) share_seeds(state, feed.shard(), feed.own_places(block), picks);
 }
 
 }  // namespace
@@ -79,12 +95,13 @@ std::int64_t draw_seeds(const State& state, Feed& feed, std::uint64_t seed) {
   std::vector<Seeds> seeds(state.clusters.problems, Seeds(k));
   const auto is_full = [&](const Seeds& some) { return some.count() == k; };
   const std::int64_t longest_block = std::max<std::int64_t>(4 * k, 1 << 16);
+  const std::int64_t rows = feed.shard().total();
   std::uint64_t salt = ~seed;
 
   // Twice k rows nearly always do. Duplicates call for larger samples, and in the end for every row.
-  for (std::int64_t parts = std::max<std::int64_t>(1, feed.rows() / (2 * k));;
+  for (std::int64_t parts = std::max<std::int64_t>(1, rows / (2 * k));;
        parts = divide_up<std::int64_t>(parts, 8)) {
-    tasks::Batch block = deal(feed.rows(), parts, 0, salt = tasks::mix(salt));
+    tasks::Batch block = deal(rows, parts, 0, salt = tasks::mix(salt));
     for (const std::int64_t end = block.count; block.first < end; block.first += block.count) {
       block.count = std::min(longest_block, end - block.first);
       seed_from(state, feed, block, salt = tasks::mix(salt), seeds);

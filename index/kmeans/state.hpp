@@ -28,6 +28,11 @@ class State {
     return values;
   }
 
+  template <class T>
+  void upload(const std::vector<T>& values, T* to) const {
+    site.copy(values.data(), Device::cpu(), to, site.device(), std::ssize(values));
+  }
+
   const Site& site;
   const tasks::Extent clusters;
   tasks::Model model;

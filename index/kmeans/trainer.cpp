@@ -3,6 +3,7 @@
 #include <numeric>
 
 #include "index/kmeans/revival.hpp"
+#include "nearcode/ranks.hpp"
 
 namespace nearcode::training {
 namespace {
@@ -12,6 +13,13 @@ constexpr std::int64_t ample_labels = 1 << 20;
 
 /// Centroids that have been still for this many steps have been appraised twice, with good directions.
 constexpr std::int64_t still_steps = 4;
+
+static_assert(run_alignment == chunk_unit, "the inertia is summed in units, which no run may divide");
+
+/// A tally as the words that ranks combine: two maxima, which are never negative, and then two sums.
+constexpr std::int64_t tally_words = 4;
+static_assert(sizeof(tasks::Tally) == tally_words * sizeof(std::int64_t));
+static_assert(offsetof(tasks::Tally, weight) == 2 * sizeof(std::int64_t));
 
 }  // namespace
 
@@ -26,7 +34,7 @@ Trainer::Trainer(const State& state, Feed& feed, std::int64_t distinct, std::int
   const std::int64_t problems = state.clusters.problems;
   const std::int64_t wanted = round_up(std::max(largest_batch, ample_labels / problems), chunk_unit);
   capacity_ = rows_within(site_.room() / 4, problems * (sizeof(std::int64_t) + sizeof(double)),
-                          std::min(wanted, feed.rows()));
+                          std::min(wanted, feed.shard().size()));
   labels_ = site_.array<std::int64_t>(problems * capacity_, "the labels of a batch");
   keys_ = site_.array<double>(problems * capacity_, "the distances of a batch");
 }
@@ -34,21 +42,49 @@ Trainer::Trainer(const State& state, Feed& feed, std::int64_t distinct, std::int
 void Trainer::take(const Step& step, std::int64_t number) {
   finder_.refresh();
   // No row can be added before all are measured. Labels that cannot be kept until then are found again.
-  const bool are_kept = step.batch.count <= capacity_;
+  const Places own = feed_.own_places(step.batch);
+  const bool are_kept = own.end - own.first <= capacity_;
   const auto labels_of = [&](const tasks::Chunk& chunk) {
-    return labels_.data() + (are_kept ? chunk.first * state_.clusters.problems : 0);
+    return labels_.data() + (are_kept ? (chunk.first - own.first) * state_.clusters.problems : 0);
   };
   const auto label = [&](const tasks::Chunk& chunk) { finder_.label(chunk, labels_of(chunk), keys_.data()); };
   feed_.sweep(step.batch, capacity_, label);
+  combine_maxima();
   if (step.moves > 0) finder_.pair();
   feed_.sweep(step.batch, capacity_, [&](const tasks::Chunk& chunk) {
     if (!are_kept) label(chunk);
     run(site_, tasks::Accumulate{state_.over(chunk), state_.model, chunk, labels_of(chunk), step.summing,
                                  step.salt});
   });
+  combine_sums();
   run(site_, tasks::Update{state_.clusters, state_.model, step.summing, step.decay, state_.last_changes,
                            static_cast<std::uint64_t>(number + 1)});
   if (step.moves > 0) revive(step.moves, number);
+}
+
+void Trainer::combine_maxima() const {
+  if (feed_.shard().is_alone()) return;
+  auto* tallies = reinterpret_cast<std::int64_t*>(state_.model.tallies);  // whose sums are still 0
+  auto words = state_.download(tallies, state_.clusters.problems * state_.model.k * tally_words);
+  feed_.shard().raise(words);
+  state_.upload(words, tallies);
+}
+
+void Trainer::combine_sums() const {
+  const Shard& shard = feed_.shard();
+  if (shard.is_alone()) return;
+  const std::int64_t clusters = state_.clusters.problems * state_.model.k;
+  auto* tallies = reinterpret_cast<std::int64_t*>(state_.model.tallies);
+  auto words = state_.download(tallies, clusters * tally_words);
+  if (shard.rank() > 0) {  // every rank has the maxima already
+    for (std::int64_t cluster = 0; cluster < clusters; ++cluster)
+      std::fill_n(&words[cluster * tally_words], 2, 0);
+  }
+  shard.add(words);
+  state_.upload(words, tallies);
+  words = state_.download(state_.model.sums, 2 * clusters * state_.clusters.dimension);
+  shard.add(words);
+  state_.upload(words, state_.model.sums);
 }
 
 void Trainer::revive(std::int64_t most, std::int64_t number) {
@@ -63,7 +99,7 @@ void Trainer::revive(std::int64_t most, std::int64_t number) {
     if (moves.size() > before) steps_to_last_move_[problem] = number + 1;
   }
   if (moves.empty()) return;
-  site_.copy(moves.data(), Device::cpu(), state_.moves, site_.device(), std::ssize(moves));
+  state_.upload(moves, state_.moves);
   run(site_, tasks::Split{{1, std::ssize(moves), dimension, type}, state_.model, state_.moves});
 }
 
@@ -83,25 +119,45 @@ std::vector<KMeansFit> Trainer::finish(std::int64_t* labels, Device memory,
   const std::int64_t problems = state_.clusters.problems;
   const auto totals = site_.array<double>(problems * divide_up(capacity_, chunk_unit), "the inertia");
   const Site::Guard guard(site_);
-  std::vector<KMeansFit> fits(problems);
+  const Shard& shard = feed_.shard();
+  std::vector<double> inertias(problems);
+  const auto add_up = [&](const std::vector<double>& losses) {
+    const std::int64_t units = std::ssize(losses) / problems;
+    for (std::int64_t problem = 0; problem < problems; ++problem) {
+      const auto first = losses.begin() + problem * units;
+      inertias[problem] = std::accumulate(first, first + units, inertias[problem]);
+    }
+  };
+  // Floating-point sums must keep the order of the rows, so a rank waits for the total of those before it.
+  std::vector<std::vector<double>> waiting;
   finder_.refresh();
-  feed_.sweep(deal(feed_.rows()), capacity_, [&](const tasks::Chunk& chunk) {
+  feed_.sweep(deal(shard.total()), capacity_, [&](const tasks::Chunk& chunk) {
     const std::int64_t rows = chunk.rows.first.rows;
+    const std::int64_t first = chunk.first - shard.first();
     const std::int64_t units = divide_up(rows, chunk_unit);
     finder_.label(chunk, labels_.data(), keys_.data());
     run(site_, tasks::AddLosses{{problems, units, chunk_unit}, chunk, keys_.data(), totals.data()});
-    const std::int64_t pieces = labels == nullptr ? 0 : rows == feed_.rows() ? 1 : problems;
+    const std::int64_t pieces = labels == nullptr ? 0 : rows == shard.size() ? 1 : problems;
     for (std::int64_t piece = 0; piece < pieces; ++piece) {
-      site_.copy(labels_.data() + piece * rows, site_.device(), labels + piece * feed_.rows() + chunk.first,
-                 memory, problems * rows / pieces);
+      site_.copy(labels_.data() + piece * rows, site_.device(), labels + piece * shard.size() + first, memory,
+                 problems * rows / pieces);
     }
-    const std::vector<double> losses = state_.download(totals.data(), problems * units);
-    for (std::int64_t problem = 0; problem < problems; ++problem) {
-      const auto first = losses.begin() + problem * units;
-      fits[problem].inertia = std::accumulate(first, first + units, fits[problem].inertia);
-    }
-    on_progress(chunk.first + rows);
+    std::vector<double> losses = state_.download(totals.data(), problems * units);
+    shard.rank() == 0 ? add_up(losses) : waiting.push_back(std::move(losses));
+    on_progress((first + rows) * shard.total() / shard.size());
   });
+  for (int rank = 0; rank < shard.ranks(); ++rank) {
+    if (rank == shard.rank()) {
+      std::ranges::for_each(waiting, add_up);
+    } else {
+      std::ranges::fill(inertias, 0.0);
+    }
+    shard.pool(inertias);
+  }
+  combine_maxima();
+
+  std::vector<KMeansFit> fits(problems);
+  for (std::int64_t problem = 0; problem < problems; ++problem) fits[problem].inertia = inertias[problem];
   const std::int64_t k = state_.model.k;
   const std::vector<tasks::Tally> tallies = state_.download(state_.model.tallies, problems * k);
   for (std::int64_t cluster = 0; cluster < problems * k; ++cluster) {

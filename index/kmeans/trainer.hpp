@@ -18,11 +18,15 @@ class Trainer {
   /// For Lloyd's iteration: whether, after step `number`, further steps would change no problem's centroids.
   bool has_converged(const Step& step, std::int64_t number);
 
-  /// Labels every row. `labels` may be null. `on_progress` is told how many rows are done.
+  /// Labels this rank's rows. `labels` may be null. `on_progress` is told about how many of all are done.
   std::vector<KMeansFit> finish(std::int64_t* labels, Device memory,
                                 const std::function<void(std::int64_t)>& on_progress);
 
  private:
+  // Each gives every rank what one would have found in all the rows.
+  void combine_maxima() const;
+  void combine_sums() const;
+
   void revive(std::int64_t most, std::int64_t number);
 
   const State& state_;

@@ -35,11 +35,12 @@ struct Batch {
   std::int64_t parts = 1;
   std::int64_t part = 0;
   std::uint64_t salt = 0;
+  std::int64_t origin = 0;  ///< the row that `row` counts from, where a rank holds only some
 
   [[nodiscard]] NEARCODE_SHARED std::int64_t row(std::int64_t place) const {
     const std::int64_t run = first + place;
     const std::int64_t within = part + draw(salt + run, parts);
-    return run * parts + (within < parts ? within : within - parts);
+    return run * parts + (within < parts ? within : within - parts) - origin;
   }
 
   friend bool operator==(const Batch&, const Batch&) = default;

@@ -10,6 +10,7 @@
 #include "tools/cli/codecs.hpp"
 #include "tools/cli/commands.hpp"
 #include "tools/cli/evaluation.hpp"
+#include "tools/cli/launch.hpp"
 
 namespace nearcode::cli {
 namespace {
@@ -557,6 +558,13 @@ void run_command_line(int count, const char* const* words) {
   add_eval(app, eval);
   add_fetch(app, fetch);
   add_demo(app, demo);
+  app.parse_complete_callback([&app] {
+    for (const CLI::App* command : app.get_subcommands()) {
+      GivenOptions given;
+      for (const CLI::Option* option : command->parse_order()) given[option->get_name()] = option->results();
+      join_ranks(command->get_name(), given);
+    }
+  });
   app.footer(main_footer);  // last, or the commands would inherit it
   try {
     app.parse(count, words);

@@ -9,6 +9,7 @@
 #include "tools/cli/reading.hpp"
 #include "tools/cli/report.hpp"
 #include "tools/cli/saving.hpp"
+#include "tools/cli/shards.hpp"
 
 namespace nearcode::cli {
 namespace {
@@ -98,33 +99,34 @@ std::function<void(double)> shown_on(Progress& progress, std::int64_t rows) {
 }
 
 void train_centroids(const Context& context, const TrainArguments& arguments) {
-  const datasets::LoadedVectors loaded =
-      load_watched("vectors", arguments.vectors.path, arguments.vectors.options);
-  const Vectors& rows = loaded.vectors;
+  const Part part = load_part("vectors", arguments.vectors);
+  const Vectors& rows = part.loaded.vectors;
   const std::int64_t k = arguments.centroids;
-  const auto writer =
-      datasets::write_vectors(arguments.output, rows.dimension, {.inputs = {arguments.vectors.path}});
+  const auto writer = ranks().rank() > 0 ? nullptr
+                                         : datasets::write_vectors(arguments.output, rows.dimension,
+                                                                   {.inputs = {arguments.vectors.path}});
   const auto centroids = std::make_unique_for_overwrite<float[]>(k * rows.dimension);
   Stopwatch stopwatch;
   const KMeansFit fit = [&] {
     Progress progress("training");
-    return kmeans(context, rows, {centroids.get(), k},
+    return kmeans(context, ranks(), rows, {centroids.get(), k},
                   {.seed = arguments.options.seed,
                    .iterations = arguments.iterations,
                    .spherical = arguments.is_spherical,
-                   .progress = shown_on(progress, rows.rows)})
+                   .progress = shown_on(progress, part.total)})
         .front();
   }();
   const double milliseconds = stopwatch.lap();
+  if (!writer) return;
   writer->write(MatrixView<float>{centroids.get(), k, rows.dimension}, {});
   context.throw_if_cancelled();
   writer->finish();
   const double id_bytes = std::max(1, static_cast<int>(std::bit_width<std::uint64_t>(k - 1))) / 8.0;
   fmt::print("centroids: {}, {} in use\n{}{}mean {}: {:.6g}\ntrained in: {:.1f} ms\n", k, fit.used,
-             describe_rows(rows.rows, rows.dimension),
+             describe_rows(part.total, rows.dimension),
              describe_compression(rows.dimension, rows.type, id_bytes),
              arguments.is_spherical ? "cosine distance" : "squared error",
-             fit.inertia / static_cast<double>(rows.rows), milliseconds);
+             fit.inertia / static_cast<double>(part.total), milliseconds);
 }
 
 /// Before the training, which may be long.
@@ -135,27 +137,26 @@ void check_target(const std::filesystem::path& output, const std::filesystem::pa
 
 void train_and_save(const Context& context, const TrainArguments& arguments) {
   constexpr std::int64_t most_measured = 10'000;
-  check_target(arguments.output, arguments.vectors.path);
-  const datasets::LoadedVectors loaded =
-      load_watched("vectors", arguments.vectors.path, arguments.vectors.options);
-  const Vectors& rows = loaded.vectors;
+  if (ranks().rank() == 0) check_target(arguments.output, arguments.vectors.path);
+  const Part part = load_part("vectors", arguments.vectors);
+  const Vectors& rows = part.loaded.vectors;
   Stopwatch stopwatch;
   const Codec codec = [&] {
     Progress progress("training");
     CodecOptions options = arguments.options;
-    options.progress = shown_on(progress, rows.rows);
-    return train_codec(context, rows, *arguments.spec, options);
+    options.progress = shown_on(progress, part.total);
+    return train_codec(context, ranks(), rows, *arguments.spec, options);
   }();
   const double milliseconds = stopwatch.lap();
+  std::vector<std::int64_t> memory;
+  const Vectors spread = pool_spread(part, std::min(most_measured, batch_rows(codec)), memory);
+  if (ranks().rank() > 0) return;
   codec.save(context, arguments.output);
 
-  const std::int64_t step = divide_up(rows.rows, std::min(most_measured, batch_rows(codec)));
-  Vectors spread = rows.slice(0, divide_up(rows.rows, step));
-  spread.row_stride *= step;
   MeasuringEncoder encoder(context, codec);
   encoder.encode(spread);
   fmt::print("codec: {}\n{}{}mean squared error: {}, on {} of the rows\ntrained in: {:.1f} ms\n",
-             to_string(codec.spec()), describe_rows(rows.rows, rows.dimension),
+             to_string(codec.spec()), describe_rows(part.total, rows.dimension),
              describe_compression(rows.dimension, rows.type, static_cast<double>(codec.code_bytes())),
              encoder.describe_error(), spread.rows, milliseconds);
 }
@@ -223,7 +224,8 @@ struct Coding {
 
 void run_train(const TrainArguments& arguments) {
   const DeferredInterrupt interrupt;  // outlives the writers
-  const Context context = Context(arguments.context).with_cancellation(DeferredInterrupt::is_pending);
+  const Context context =
+      Context(for_this_rank(arguments.context)).with_cancellation(DeferredInterrupt::is_pending);
   arguments.spec ? train_and_save(context, arguments) : train_centroids(context, arguments);
 }
 

@@ -4,12 +4,14 @@
 
 #include "datasets/file.hpp"
 #include "tools/cli/commands.hpp"
+#include "tools/cli/launch.hpp"
 
 namespace {
 
 enum ExitCode { success = 0, failure = 1, bad_input = 2, no_device = 3, no_memory = 4 };
 
 int fail(ExitCode code, const char* message) {
+  if (nearcode::cli::is_sharded()) return nearcode::cli::leave_ranks(code, message);
   std::fprintf(stderr, "nearcode: %s\n", message);
   return code;
 }
@@ -22,7 +24,7 @@ int main(int count, char** words) {
   try {
     nearcode::cli::run_command_line(count, words);
     if (std::fflush(stdout) != 0) nearcode::datasets::fail_to("write", "standard output");
-    return success;
+    return nearcode::cli::is_sharded() ? nearcode::cli::leave_ranks(success, "") : success;
   } catch (const nearcode::InvalidInput& error) {
     return fail(bad_input, error.what());
   } catch (const nearcode::DeviceError& error) {

@@ -9,6 +9,7 @@
 #include "tools/cli/base.hpp"
 #include "tools/cli/reading.hpp"
 #include "tools/cli/report.hpp"
+#include "tools/cli/shards.hpp"
 
 namespace nearcode::cli {
 namespace {
@@ -203,15 +204,19 @@ void require_same_dimension(const Queries& queries, std::int64_t of_base, const 
       is_text && queries.dimension() > of_base ? "; --query-labels names columns to leave out" : ""));
 }
 
-void write_vectors(datasets::TruthWriter& truth, const Vectors* rows, const SearchArguments& arguments) {
-  if (rows == nullptr)
-    datasets::refuse(arguments.base.path, "it is a saved index; --truth needs a file of vectors");
-  const Vectors& base = *rows;
-  const std::int64_t candidates = std::max<std::int64_t>(0, base.rows - (arguments.is_self ? 1 : 0));
+void require_rows_for_truth(std::int64_t rows, const SearchArguments& arguments) {
+  const std::int64_t candidates = std::max<std::int64_t>(0, rows - (arguments.is_self ? 1 : 0));
   if (arguments.settings.k > candidates) {
     throw InvalidInput(fmt::format("k is {}, but ground truth can list only the {} rows there are",
                                    arguments.settings.k, candidates));
   }
+}
+
+void write_vectors(datasets::TruthWriter& truth, const Vectors* rows, const SearchArguments& arguments) {
+  if (rows == nullptr)
+    datasets::refuse(arguments.base.path, "it is a saved index; --truth needs a file of vectors");
+  const Vectors& base = *rows;
+  require_rows_for_truth(base.rows, arguments);
   const std::int64_t step = 64 * max_dimension / base.dimension;
   for (std::int64_t first = 0; first < base.rows; first += step) {
     throw_if_interrupted();
@@ -245,9 +250,27 @@ SearchReport run(const Context& context, const Index& index, Base& base, std::op
       [&](std::int64_t first, RangeResults& results) { sink.write(first, results); }, filter);
 }
 
+/// What rank 0 of several does in place of `search_into`.
+void lead_search(datasets::ResultWriter* files, datasets::TruthWriter* truth,
+                 const SearchArguments& arguments) {
+  std::optional<Queries> queries(std::in_place, arguments.queries, files == nullptr, truth);
+  const HeldFilter held(arguments);
+  ShardedBase base(arguments);
+  require_same_dimension(*queries, base.part.loaded.vectors.dimension, arguments);
+  if (truth != nullptr) require_rows_for_truth(base.part.total, arguments);
+  const Metric metric = truth != nullptr ? truth->metric() : arguments.settings.index.metric;
+  const auto table = files == nullptr ? make_table(arguments, metric, {}, queries) : nullptr;
+  datasets::ResultWriter& writer = table ? *table : *files;
+  base.search(metric, [&](const ShardedIndex& index) {
+    return index.search(base.context, *queries, arguments.settings.k, writer, held.filter);
+  });
+  writer.finish();
+}
+
 /// Without `files` it prints the table. `truth` is `files` again, if they are ground truth.
 void search_into(datasets::ResultWriter* files, datasets::TruthWriter* truth,
                  const SearchArguments& arguments) {
+  if (is_sharded()) return lead_search(files, truth, arguments);
   Stopwatch stopwatch;
   const Context context =
       Context(arguments.settings.context).with_cancellation(DeferredInterrupt::is_pending);
@@ -305,6 +328,7 @@ void run_search(const SearchArguments& arguments) {
   if (const auto count = std::ranges::count(inputs, std::filesystem::path("-")); count > 1) {
     throw InvalidInput(fmt::format("{} of the inputs are standard input; expected one at most", count));
   }
+  if (ranks().rank() > 0) return serve_search(arguments);
   if (!arguments.ids && !arguments.distances && !arguments.truth)
     return search_into(nullptr, nullptr, arguments);
   const DeferredInterrupt interrupt;  // outlives the writer
