@@ -297,7 +297,7 @@ __global__ __launch_bounds__(team_kernel_threads) void range_kernel(
 void verify_range(Queue queue, const Batch& batch, const Slots& slots, int first, int count,
                   const StoredRows& rows, const std::int32_t* order, const Finds& finds) {
   // A long list must not keep the chip waiting for one block.
-  const int blocks_each = min(max(16 * queue.processors / count, 4), divide_up(slots.capacity, 64));
+  const int blocks_each = std::min(std::max(16 * queue.processors / count, 4), divide_up(slots.capacity, 64));
   launch_chained(range_kernel, queue, dim3(count, blocks_each), team_kernel_threads, 0,
                  Arguments{batch, slots, rows, order}, first, finds);
 }

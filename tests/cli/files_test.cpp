@@ -104,7 +104,7 @@ TEST_F(Files, GroundTruthInManhattanAndHammingIsReadBackByEval) {
     output_of(command + metric + " --truth t.hdf5");
     EXPECT_TRUE(mentions(output_of("nearcode eval t.hdf5"), {metric, "3 x 2", "nearcode  1.0000"}));
   }
-  expect_failure(search + "--metric hamming", 2, {"base is float32", "uint8"});
+  expect_failure(search + "--metric hamming", 2, {"base is float64", "uint8"});
 }
 
 TEST_F(Files, Convert) {
