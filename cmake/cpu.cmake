@@ -4,6 +4,7 @@ find_package(hwy 1.0.3 CONFIG REQUIRED)
 target_sources(nearcode_objects PRIVATE
   engine/cpu/assign.cpp
   engine/cpu/backend.cpp
+  engine/cpu/code_tables.cpp
   engine/cpu/exhaustive_pass.cpp
   engine/cpu/list_codes.cpp
   engine/cpu/list_pass.cpp

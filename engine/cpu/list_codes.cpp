@@ -3,14 +3,13 @@
 #include <cmath>
 #include <cstring>
 
+#include "engine/cpu/code_tables.hpp"
 #include "engine/cpu/list_rows.hpp"
 #include "engine/resources.hpp"
 
 namespace nearcode::engine::cpu {
 namespace {
 
-using kernels::cpu::CodeTable;
-using kernels::cpu::overrun_bytes;
 using kernels::cpu::Place;
 
 /// The table's scale suits all of this many rows but a few. A row that it does not suit is always verified.
@@ -54,17 +53,12 @@ CentredFrame frame_of(const DecoderTables& tables, const CodedRows& coded, const
 class ListedCodes final : public ListedRows {
  public:
   ListedCodes(const Context& context, const CodedRows& rows, const IndexShape& shape,
-              const Partition& partition, DecoderTables tables)
-      : ListedRows(partition, frame_of(tables, rows, shape, &partition)) {
+              const Partition& partition, const DecoderTables& tables)
+      : ListedRows(partition, frame_of(tables, rows, shape, &partition)),
+        centroids_(tables.centroids),
+        tables_(tables.decoder(), shape.dimension) {
     MemoryPool& memory = *context.resources().host_memory;
-    coded_ = {.rows = size(),
-              .dimension = shape.dimension,
-              .codes = rows.codes,
-              .exact = make_exact_table(tables.decoder(), shape.dimension),
-              .centroids = nullptr,
-              .coarse = {},
-              .scale = 1,
-              .terms = nullptr};
+    coded_ = {size(), shape.dimension, rows.codes, tables_.exact(), centroids_.data()};
     if (!std::ranges::is_sorted(partition.of_rows)) sort_codes(context, rows.codes);
     if (has_screen(shape)) {
       // The anchors take what the codewords have in common, which without lists is all of the data's offset.
@@ -73,14 +67,12 @@ class ListedCodes final : public ListedRows {
       place_anchors(partition.centroids, of_codewords.centre);
       const std::int64_t count = std::min({size(), rows_for_scale, rows_for_scale * 1024 / length()});
       coded_.scale = choose_scale(Decoded(tables, rows, size(), count, nullptr).vectors(), of_codewords);
-      make_coarse_table(of_codewords.centre);
+      tables_.make_coarse(of_codewords.centre, frame().frame.unit * coded_.scale, coded_);
       terms_ =
           memory.allocate(tile_count() * kernels().tile_rows * sizeof *coded_.terms, "the codes' bounds");
       coded_.terms = terms_.data<kernels::cpu::CodeTerms>();
+      for_positions(context, [&](Range positions) { measure(positions, partition); });
     }
-    centroids_ = std::move(tables.centroids);
-    coded_.centroids = centroids_.data();
-    if (has_screen(shape)) for_positions(context, [&](Range positions) { measure(positions, partition); });
   }
 
   [[nodiscard]] Vectors vectors() const override {
@@ -88,15 +80,16 @@ class ListedCodes final : public ListedRows {
   }
 
   [[nodiscard]] std::size_t scratch_bytes(bool screens) const override {
-    return std::max(8 * length() * sizeof(float), screens ? (chunk_tiles() + 1) * tile_bytes() : 0) +
-           overrun_bytes;
+    const std::size_t expanding =
+        (chunk_tiles() + 1) * tile_bytes() + expansion_scratch(coded_, kernels().tile_rows);
+    return std::max(kernels::cpu::decoding_scratch(coded_.dimension), screens ? expanding : 0);
   }
 
-  [[nodiscard]] double reading_cost() const override { return 24; }
+  [[nodiscard]] double reading_cost() const override { return coded_.columns.empty() ? 24 : 8; }
 
   [[nodiscard]] const std::byte* tiles(Range tiles, std::byte* scratch) const override {
     list_kernels().expand(coded_, tiles.first, static_cast<int>(tiles.size()), scratch,
-                          scratch + tiles.size() * tile_bytes());
+                          scratch + (tiles.size() + 1) * tile_bytes());
     return scratch;
   }
 
@@ -114,33 +107,6 @@ class ListedCodes final : public ListedRows {
   }
 
  private:
-  /// Where indices fill bytes, the table has a row for each value of a byte, so that one look-up serves all
-  /// the indices in it.
-  CodeTable<float> make_exact_table(const kernels::Decoder& decoder, std::int64_t dimension) {
-    const bool by_bytes = decoder.stages == 1 && 8 % decoder.layout.bits == 0;
-    CodeTable<float> table{decoder.layout, decoder.stages, decoder.width, 0, {}, nullptr};
-    if (by_bytes) table.layout = {decoder.layout.bytes(), 8};
-    const std::int64_t count = std::int64_t{table.stages} * table.layout.codewords() * table.width;
-    exact_.resize(count + overrun_bytes);
-    if (!by_bytes) std::copy_n(decoder.table, count, exact_.data());
-    const std::vector<float> zeros(dimension);
-    for (int byte = 0; by_bytes && byte < 256; ++byte) {
-      const std::vector<std::uint8_t> code(table.layout.bytes(), byte);
-      for (int column = 0; column < dimension; ++column)
-        exact_[byte * table.width + column] = decoder(code.data(), zeros.data(), column);
-    }
-
-    for (int column = 0; column < dimension; ++column) {
-      const int index = decoder.indices[column] * decoder.layout.bits / table.layout.bits;
-      if (runs_.empty() || runs_.back().index != index) runs_.push_back({index, column});
-      table.longest_run = std::max(table.longest_run, column + 1 - runs_.back().first);
-    }
-    runs_.push_back({0, static_cast<int>(dimension)});
-    table.runs = {runs_.data(), runs_.size() - 1};
-    table.values = exact_.data();
-    return table;
-  }
-
   void sort_codes(const Context& context, const std::uint8_t* given) {
     const std::int64_t bytes = coded_.exact.layout.bytes();
     codes_ = context.resources().host_memory->allocate(size() * bytes, "the codes in list order");
@@ -165,25 +131,9 @@ class ListedCodes final : public ListedRows {
     return static_cast<float>(std::clamp(1.1 * *chosen, 0x1p-40, 0x1p23));
   }
 
-  /// The bytes of several stages wrap as they are added, so only their sums need to be in range.
-  void make_coarse_table(const std::vector<double>& centre) {
-    const CodeTable<float>& exact = coded_.exact;
-    const double limit = exact.stages == 1 ? 127 : 1e9;
-    const double gain = 1 / (frame().frame.unit * coded_.scale);
-    coarse_.resize(exact_.size());
-    for (std::int64_t row = 0; row < std::int64_t{exact.stages} * exact.layout.codewords(); ++row) {
-      for (std::int64_t column = 0; column < coded_.dimension; ++column) {
-        const std::int64_t i = row * exact.width + column;
-        const double value = (exact_[i] - (row < exact.layout.codewords() ? centre[column] : 0)) * gain;
-        coarse_[i] = static_cast<std::int8_t>(std::lrint(std::clamp(value, -limit, limit)));
-      }
-    }
-    coded_.coarse = {exact.layout, exact.stages, exact.width, exact.longest_run, exact.runs, coarse_.data()};
-  }
-
   void measure(Range positions, const Partition& partition) {
     std::vector<double> values(length());
-    std::vector<float> scratch(length() + overrun_bytes);
+    std::vector<float> scratch(kernels::cpu::decoded_pitch(coded_.dimension));
     for (std::int64_t padded = positions.first; padded < positions.end; ++padded) {
       const auto position = static_cast<std::int32_t>(std::min(padded, size() - 1));
       const std::int32_t list = partition.of_rows[row_at(position)];
@@ -196,9 +146,7 @@ class ListedCodes final : public ListedRows {
   Block codes_;  ///< unless the given ones are in list order
   Block terms_;
   std::vector<float> centroids_;
-  std::vector<kernels::cpu::Run> runs_;
-  std::vector<float> exact_;
-  std::vector<std::int8_t> coarse_;
+  CodeTables tables_;
 };
 
 }  // namespace

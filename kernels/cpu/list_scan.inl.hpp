@@ -66,7 +66,7 @@ void review(Contenders& contenders, float* scratch) {
   if (size > contenders.capacity) raise(&Contender::upper, divide_up<std::int64_t>(contenders.capacity, 2));
   contenders.threshold.store(threshold, std::memory_order_relaxed);
   contenders.size = size;
-  contenders.review_at = Contenders::next_review(size);
+  contenders.review_at = size + size / 2 + 8;
 }
 
 /// One visitor's ends for the rows of a chunk, without its shift.
@@ -118,8 +118,10 @@ HWY_NOINLINE void admit(const ListScan& scan, const Visitor& visitor, const Chun
   const std::lock_guard lock(contenders.lock);
   contenders.threshold.store(std::max(threshold, contenders.threshold.load(std::memory_order_relaxed)),
                              std::memory_order_relaxed);
-  Contender* entry = contenders.entries + contenders.size;
   for (int first = 0; first < rows; first += 64) {
+    if (contenders.size > Contenders::crowd(contenders.capacity)) review(contenders, scan.scratch);
+    Contender* entry = contenders.entries + contenders.size;
+    contenders.size += std::popcount(words[first / 64]);
     for (std::uint64_t bits = words[first / 64]; bits != 0; bits &= bits - 1) {
       const int row = first + std::countr_zero(bits);
       const float upper = ends.uppers[row] + visitor.shift;
@@ -127,7 +129,6 @@ HWY_NOINLINE void admit(const ListScan& scan, const Visitor& visitor, const Chun
           upper, upper - (1 + scan.doubt) * ends.errors[row], {scan.first.position + row, scan.first.list}};
     }
   }
-  contenders.size += found;
   if (contenders.size >= contenders.review_at) review(contenders, scan.scratch);
 }
 

@@ -31,6 +31,7 @@ namespace hn = hwy::HWY_NAMESPACE;
 #include "kernels/cpu/products.inl.hpp"
 #include "kernels/cpu/list_scan.inl.hpp"
 #include "kernels/cpu/list_rows.inl.hpp"
+#include "kernels/cpu/list_codes.inl.hpp"
 // clang-format on
 
 const ListKernels* target_list_kernels() {

@@ -8,6 +8,7 @@
 #include <array>
 #include <atomic>
 #include <span>
+#include <type_traits>
 
 #include "kernels/codecs/layout.hpp"
 #include "kernels/cpu/kernels.hpp"
@@ -37,9 +38,11 @@ struct Contender {
 struct alignas(64) Contenders {
   /// The entries of storage that it needs, among so many rows.
   static std::int64_t room(std::int64_t capacity, std::int64_t rows) {
-    return std::min(rows, next_review(capacity) + longest_chunk);
+    return std::min(rows, crowd(capacity) + 64);
   }
-  static std::int64_t next_review(std::int64_t size) { return size + size / 2 + 8; }
+
+  /// No more rows are added to so many, which happens 64 at a time, before a review.
+  static std::int64_t crowd(std::int64_t capacity) { return capacity + capacity / 4; }
 
   Contender* entries;
   std::int64_t k;
@@ -77,15 +80,32 @@ struct Run {
   std::int32_t first;
 };
 
-/// Turns codes into values: a run at a time from the rows of a table, or as a sum of whole rows of it.
+/// Turns codes into values: a run at a time from the rows of a table, as a sum of whole rows of it, or along
+/// a line for each column.
 template <class Value>
 struct CodeTable {
+  /// With int8 values, lines are in 256ths, and wrap.
+  using Level = std::conditional_t<std::is_same_v<Value, float>, float, std::uint16_t>;
+
   codecs::CodeLayout layout;
   int stages;
   int width;
   int longest_run;
   std::span<const Run> runs;  ///< and one more that ends the last
   const Value* values;        ///< (stages, codewords, width), padded with zeros
+  const Level* lines;  ///< in its place, for a byte a column: (2, width), the lowest levels and the steps
+};
+
+/// A column that an index of four bits sets, with the bytes that a tile holds for its values.
+struct NibbleColumn {
+  alignas(16) std::array<std::uint8_t, 16> bytes;
+  std::int32_t index;
+};
+
+/// A word of a tile that one byte of a code sets.
+struct ByteWord {
+  std::array<std::uint32_t, 256> words;
+  std::int32_t index;
 };
 
 /// What the bound needs of a coded row: its bias, and bfloat16s that are at least its length and its loss.
@@ -99,12 +119,31 @@ struct CodedTiles {
   std::int64_t rows;
   std::int64_t dimension;
   const std::uint8_t* codes;
-  CodeTable<float> exact;         ///< a row is its centroid plus this
-  const float* centroids;         ///< (lists, width)
-  CodeTable<std::int8_t> coarse;  ///< c - a is about `scale` times this
-  float scale;
-  const CodeTerms* terms;  ///< for whole tiles
+  CodeTable<float> exact;              ///< a row is its centroid plus this
+  const float* centroids;              ///< (lists, width)
+  CodeTable<std::int8_t> coarse = {};  ///< c - a is about `scale` times this
+  float scale = 1;
+  const CodeTerms* terms = nullptr;  ///< for whole tiles
+
+  // Quicker ways to `coarse`'s values, for the codes that have one. They cover a widened vector.
+  std::span<const NibbleColumn> columns = {};  ///< for codes of 16 bytes or more
+  std::span<const ByteWord> words = {};
 };
+
+/// From one decoded row to the next, in values.
+inline std::int64_t decoded_pitch(std::int64_t dimension) {
+  return widened_length(dimension) + overrun_bytes;
+}
+
+inline constexpr int decoded_together = 16;
+
+/// In bytes.
+inline std::size_t decoding_scratch(std::int64_t dimension) {
+  return decoded_together * decoded_pitch(dimension) * sizeof(float);
+}
+inline std::size_t expansion_scratch(const CodedTiles& coded, int tile_rows) {
+  return tile_rows * std::max<std::size_t>(decoded_pitch(coded.dimension), 4 * coded.coarse.layout.bytes());
+}
 
 /// The kernels of one instruction set. `values` is a widened vector, which they overwrite.
 struct ListKernels {
@@ -118,11 +157,11 @@ struct ListKernels {
   /// The least scale at which a tile can hold this row.
   double (*least_scale)(const Space& space, double* values);
 
-  /// `values` and `scratch` have room for a widened vector.
+  /// `scratch` is as for `code_keys`.
   CodeTerms (*measure_code)(const Space& space, const CodedTiles& coded, Place place, const float* anchor,
                             double* values, float* scratch);
 
-  /// Makes tiles from codes. `scratch` has room for one more.
+  /// Makes tiles from codes. It may write one more, and `scratch` has room for `expansion_scratch`.
   void (*expand)(const CodedTiles& coded, std::int64_t first_tile, int count, std::byte* tiles,
                  std::byte* scratch);
 
@@ -135,7 +174,7 @@ struct ListKernels {
   void (*row_keys)(Metric metric, Widened query, const Vectors& rows, const double* squares,
                    std::span<const std::int32_t> numbers, double* scratch, double* keys);
 
-  /// Likewise; `scratch` holds eight widened vectors in float32.
+  /// Likewise; `scratch` has room for `decoding_scratch`.
   void (*code_keys)(Metric metric, const double* query, const CodedTiles& coded,
                     std::span<const Place> places, float* scratch, double* keys);
 };
