@@ -6,9 +6,6 @@
 namespace nearcode::engine::cpu {
 namespace {
 
-/// Up to this width, a table with a row for each value of a byte stays in the second-level cache.
-constexpr int widest_for_bytes = 256;
-
 /// What a tile adds to each code.
 constexpr std::uint8_t offset = 0x80;
 
@@ -32,14 +29,14 @@ CodeTables::CodeTables(const kernels::Decoder& decoder, std::int64_t dimension)
   }
   // Where indices fill bytes, one look-up can serve all those in a byte.
   const bool fills_bytes = decoder.stages == 1 && 8 % bits_ == 0;
-  if (fills_bytes && decoder.width <= widest_for_bytes) exact_.layout = {decoder.layout.bytes(), 8};
+  if (fills_bytes) exact_.layout = {decoder.layout.bytes(), 8};
   const int codewords = exact_.layout.codewords();
   const std::int64_t count = std::int64_t{exact_.stages} * codewords * exact_.width;
   values_.resize(count + kernels::cpu::overrun_bytes);
   if (!fills_bytes) std::copy_n(decoder.table, count, values_.data());
   const std::vector<float> zeros(dimension);
   for (int word = 0; fills_bytes && word < codewords; ++word) {
-    const std::vector<std::uint8_t> code(exact_.layout.bytes(), word * 255 / (codewords - 1));
+    const std::vector<std::uint8_t> code(exact_.layout.bytes(), word);
     for (int column = 0; column < dimension; ++column)
       values_[word * exact_.width + column] = decoder(code.data(), zeros.data(), column);
   }
@@ -96,12 +93,11 @@ void CodeTables::make_coarse(std::span<const double> centre, double size, kernel
 }
 
 void CodeTables::make_columns() {
-  const int both_halves = exact_.layout.bits == 8 ? 0x11 : 1;
   columns_.resize(indices_.size());
   for (std::size_t column = 0; column < columns_.size(); ++column) {
     columns_[column].index = indices_[column];
     for (int word = 0; word < 16; ++word)
-      columns_[column].bytes[word] = bytes_[word * both_halves * exact_.width + column] ^ offset;
+      columns_[column].bytes[word] = bytes_[word * 0x11 * exact_.width + column] ^ offset;
   }
 }
 

@@ -68,9 +68,11 @@ class ListedCodes final : public ListedRows {
       const std::int64_t count = std::min({size(), rows_for_scale, rows_for_scale * 1024 / length()});
       coded_.scale = choose_scale(Decoded(tables, rows, size(), count, nullptr).vectors(), of_codewords);
       tables_.make_coarse(of_codewords.centre, frame().frame.unit * coded_.scale, coded_);
-      terms_ =
-          memory.allocate(tile_count() * kernels().tile_rows * sizeof *coded_.terms, "the codes' bounds");
-      coded_.terms = terms_.data<kernels::cpu::CodeTerms>();
+      const std::size_t bytes = tile_count() * kernels().tile_rows * sizeof(float);
+      biases_ = memory.allocate(bytes, "the codes' biases");
+      lengths_and_losses_ = memory.allocate(bytes, "the codes' bounds");
+      coded_.biases = biases_.data<float>();
+      coded_.lengths_and_losses = lengths_and_losses_.data<std::int32_t>();
       for_positions(context, [&](Range positions) { measure(positions, partition); });
     }
   }
@@ -137,14 +139,17 @@ class ListedCodes final : public ListedRows {
     for (std::int64_t padded = positions.first; padded < positions.end; ++padded) {
       const auto position = static_cast<std::int32_t>(std::min(padded, size() - 1));
       const std::int32_t list = partition.of_rows[row_at(position)];
-      terms_.data<kernels::cpu::CodeTerms>()[padded] = list_kernels().measure_code(
+      const kernels::cpu::CodeTerms terms = list_kernels().measure_code(
           space(), coded_, {position, list}, anchor(list), values.data(), scratch.data());
+      biases_.data<float>()[padded] = terms.bias;
+      lengths_and_losses_.data<std::int32_t>()[padded] = terms.length_and_loss;
     }
   }
 
   kernels::cpu::CodedTiles coded_ = {};
   Block codes_;  ///< unless the given ones are in list order
-  Block terms_;
+  Block biases_;
+  Block lengths_and_losses_;
   std::vector<float> centroids_;
   CodeTables tables_;
 };

@@ -89,13 +89,6 @@ HWY_NOINLINE void decode(const CodeTable<Value>& table, const Decoding<Value>& r
       return [index](const std::uint8_t* code) -> std::size_t { return code[index]; };
     });
   }
-  if (table.layout.bits == 4) {
-    return copy_any_runs(table, rows, [](int index) {
-      return [byte = index / 2, shift = index % 2 * 4](const std::uint8_t* code) -> std::size_t {
-        return code[byte] >> shift & 15;
-      };
-    });
-  }
   copy_runs<overrun_bytes>(table, rows, [&](int index) {
     return [layout = table.layout, index](const std::uint8_t* code) -> std::size_t {
       return layout.read(code, 1, index);
@@ -118,10 +111,10 @@ CodeTerms measure_code(const Space& space, const CodedTiles& coded, Place place,
   for (std::int64_t i = 0; i < length; ++i) values[i] -= double{coded.scale} * bytes[i];
   const double lost = std::sqrt(ordered_squares(values, length));
   std::copy_n(bytes, length, values);
-  const auto upper_half = [](float value) { return (std::bit_cast<std::uint32_t>(value) + 0xffffU) >> 16U; };
+  const auto upper_half = [](float value) { return (std::bit_cast<std::int32_t>(value) + 0xffff) >> 16; };
   if (!is_screened(placed.squares) || !products.can_sum(space, values))
     return {placed.bias, upper_half(unbounded)};
-  return {placed.bias, upper_half(at_least(std::sqrt(placed.squares))) << 16U | upper_half(at_least(lost))};
+  return {placed.bias, upper_half(at_least(std::sqrt(placed.squares))) << 16 | upper_half(at_least(lost))};
 }
 
 void code_keys(Metric metric, const double* query, const CodedTiles& coded, std::span<const Place> places,
@@ -188,28 +181,36 @@ HWY_INLINE void transpose_words(const std::byte* rows, std::int64_t pitch, std::
   }
 }
 
-/// Of the tile whose first row is at position `first`.
-HWY_INLINE void expand_rows(const CodedTiles& coded, std::int64_t first, std::uint32_t* HWY_RESTRICT out,
-                            std::byte* scratch) {
-  const std::uint8_t* codes[tile_rows];
-  for (int row = 0; row < tile_rows; ++row) codes[row] = code_at(coded, first + row);
-  if (coded.words.empty()) {
+// Each of the three ways writes the words of `count` tiles, whose first row is at position `first`. `out` is
+// where the first tile has them.
+
+HWY_NOINLINE void expand_rows(const CodedTiles& coded, std::int64_t first, int count, std::byte* out,
+                              std::size_t tile_bytes, std::byte* scratch) {
+  for (; count > 0; --count, first += tile_rows, out += tile_bytes) {
+    const std::uint8_t* codes[tile_rows];
+    for (int row = 0; row < tile_rows; ++row) codes[row] = code_at(coded, first + row);
     decode<std::int8_t>(coded.coarse, {codes, coded.dimension, reinterpret_cast<std::int8_t*>(scratch)});
-    return transpose_words(scratch, decoded_pitch(coded.dimension), widened_length(coded.dimension) / 4, out);
+    transpose_words(scratch, decoded_pitch(coded.dimension), widened_length(coded.dimension) / 4,
+                    reinterpret_cast<std::uint32_t*>(out));
   }
-  // As many rows as have registers for their codes' addresses.
-  constexpr int together = std::min(tile_rows, 8);
-  for (int row = 0; row < tile_rows; row += together) {
-    std::uint32_t* to = out + row;
-    for (const ByteWord& word : coded.words) {
-#pragma GCC unroll 8
-      for (int i = 0; i < together; ++i) {
-        std::uint32_t value = word.words[codes[row + i][word.index]];
-        asm("" : "+r"(value));  // or GCC builds vectors lane by lane, which takes twice as long
-        to[i] = value;
+}
+
+/// The tiles are whole. One word's table at a time is in the first-level cache.
+HWY_NOINLINE void expand_words(const CodedTiles& coded, std::int64_t first, int count, std::byte* out,
+                               std::size_t tile_bytes) {
+  const std::size_t bytes = coded.coarse.layout.bytes();
+  for (const ByteWord& word : coded.words) {
+    const std::uint8_t* code = code_at(coded, first) + word.index;
+    for (int tile = 0; tile < count; ++tile) {
+      auto* to = reinterpret_cast<std::uint32_t*>(out + tile * tile_bytes);
+#pragma GCC unroll 32
+      for (int row = 0; row < tile_rows; ++row, code += bytes) {
+        std::uint32_t value = word.words[*code];
+        asm("" : "+r"(value), "+r"(code));  // or GCC builds vectors lane by lane
+        to[row] = value;
       }
-      to += tile_rows;
     }
+    out += tile_rows * sizeof(std::uint32_t);
   }
 }
 
@@ -228,8 +229,8 @@ HWY_INLINE hn::Vec<Tag> load_blocks(Tag tag, const std::uint8_t* const* codes, i
 
 /// Two tiles, by byte shuffles. Each index of all their rows is first put in a vector, in the order that
 /// interleaving four columns turns into that of the rows.
-HWY_INLINE void expand_nibbles(const CodedTiles& coded, std::int64_t first, std::uint8_t* left,
-                               std::uint8_t* right, std::uint8_t* indices) {
+HWY_INLINE void expand_pair(const CodedTiles& coded, std::int64_t first, std::uint8_t* left,
+                            std::uint8_t* right, std::uint8_t* indices) {
   const hn::ScalableTag<std::uint8_t> u8;
   const hn::ScalableTag<std::uint16_t> u16;
   constexpr int lanes = 2 * tile_rows;
@@ -275,30 +276,38 @@ HWY_INLINE void expand_nibbles(const CodedTiles& coded, std::int64_t first, std:
           right);
   }
 }
+
+HWY_NOINLINE void expand_nibbles(const CodedTiles& coded, std::int64_t first, int count, std::byte* out,
+                                 std::size_t tile_bytes, std::byte* scratch) {
+  auto* words = reinterpret_cast<std::uint8_t*>(out);
+  for (; count > 0; count -= 2, first += 2 * tile_rows, words += 2 * tile_bytes)
+    expand_pair(coded, first, words, words + tile_bytes, reinterpret_cast<std::uint8_t*>(scratch));
+}
+#else
+constexpr auto expand_nibbles = expand_rows;
 #endif
 
 void expand_codes(const CodedTiles& coded, std::int64_t first_tile, int count, std::byte* tiles,
                   std::byte* scratch) {
   const std::size_t tile_bytes = Products(coded.dimension).tile_bytes();
-  for (int tile = 0; tile < count; ++tile, tiles += tile_bytes) {
-    const std::int64_t first = (first_tile + tile) * tile_rows;
-    auto& terms = *reinterpret_cast<TileTerms*>(tiles);
-    CodeTerms given[tile_rows];
-    std::copy_n(coded.terms + first, tile_rows, given);
-    std::fill_n(terms.scale, tile_rows, coded.scale);
-    for (int row = 0; row < tile_rows; ++row) {
-      terms.bias[row] = given[row].bias;
-      terms.length[row] = std::bit_cast<float>(given[row].length_and_lost & 0xffff0000U);
-      terms.lost[row] = std::bit_cast<float>(given[row].length_and_lost << 16U);
-    }
-#if HWY_TARGET != HWY_SCALAR
-    if (!coded.columns.empty()) {
-      auto* words = reinterpret_cast<std::uint8_t*>(tiles + sizeof(TileTerms));
-      if (tile % 2 == 0)
-        expand_nibbles(coded, first, words, words + tile_bytes, reinterpret_cast<std::uint8_t*>(scratch));
-      continue;
-    }
-#endif
-    expand_rows(coded, first, reinterpret_cast<std::uint32_t*>(tiles + sizeof(TileTerms)), scratch);
+  const std::int64_t first = first_tile * tile_rows;
+  fetch(coded.biases + first, count * tile_rows * sizeof(float));
+  fetch(coded.lengths_and_losses + first, count * tile_rows * sizeof(float));
+  std::byte* words = tiles + sizeof(TileTerms);
+  if (!coded.columns.empty()) {
+    expand_nibbles(coded, first, count, words, tile_bytes, scratch);
+  } else if (!coded.words.empty() && first + count * tile_rows <= coded.rows) {
+    expand_words(coded, first, count, words, tile_bytes);
+  } else {
+    expand_rows(coded, first, count, words, tile_bytes, scratch);
+  }
+  for (int row = 0; row < count * tile_rows; row += float_lanes) {
+    auto& terms = *reinterpret_cast<TileTerms*>(tiles + row / tile_rows * tile_bytes);
+    const int lane = row % tile_rows;
+    const Words halves = hn::LoadU(i32, coded.lengths_and_losses + first + row);
+    hn::Store(hn::Set(f32, coded.scale), f32, terms.scale + lane);
+    hn::Store(hn::LoadU(f32, coded.biases + first + row), f32, terms.bias + lane);
+    hn::Store(hn::BitCast(f32, hn::And(halves, hn::Set(i32, -0x10000))), f32, terms.length + lane);
+    hn::Store(hn::BitCast(f32, hn::ShiftLeft<16>(halves)), f32, terms.lost + lane);
   }
 }

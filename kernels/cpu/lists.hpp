@@ -111,7 +111,7 @@ struct ByteWord {
 /// What the bound needs of a coded row: its bias, and bfloat16s that are at least its length and its loss.
 struct CodeTerms {
   float bias;
-  std::uint32_t length_and_lost;
+  std::int32_t length_and_loss;
 };
 
 /// Rows as codes, in list order.
@@ -123,7 +123,10 @@ struct CodedTiles {
   const float* centroids;              ///< (lists, width)
   CodeTable<std::int8_t> coarse = {};  ///< c - a is about `scale` times this
   float scale = 1;
-  const CodeTerms* terms = nullptr;  ///< for whole tiles
+
+  // The rows' CodeTerms, for whole tiles.
+  const float* biases = nullptr;
+  const std::int32_t* lengths_and_losses = nullptr;
 
   // Quicker ways to `coarse`'s values, for the codes that have one. They cover a widened vector.
   std::span<const NibbleColumn> columns = {};  ///< for codes of 16 bytes or more

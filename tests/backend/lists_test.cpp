@@ -2,12 +2,14 @@
 #include "engine/lists.hpp"
 
 #include <fmt/format.h>
+#include <hwy/targets.h>
 
 #include <algorithm>
 #include <cmath>
 
 #include "engine/filter.hpp"
 #include "engine/pipeline.hpp"
+#include "tests/cpu/targets.hpp"
 #include "tests/support/routes.hpp"
 
 namespace nearcode::tests {
@@ -235,6 +237,86 @@ TEST_P(Lists, ASmallBudgetChangesNothing) {
   }
 }
 
+/// The CPU's tiles differ with the instruction set, and codes have several ways to become them.
+class ListKernels : public Lists {
+ protected:
+  void TearDown() override { hwy::SetSupportedTargetsForTest(0); }
+
+  /// A screen that cannot separate the rows still gives right answers, from later passes.
+  static void expect_first_pass_suffices(const Listed& listed, const Table& queries, std::int64_t probes) {
+    const Answer right = expected(listed, queries, 10, probes);
+    for (const std::int64_t target : TargetTest::targets()) {
+      SCOPED_TRACE(hwy::TargetName(target));
+      hwy::SetSupportedTargetsForTest(target);
+      const Answer answer = probe(*build(listed), queries, 10, probes);
+      EXPECT_TRUE(same(answer, right));
+      EXPECT_LE(answer.report.passes.size() > 1 ? answer.report.passes[1].queries : 0, 1)
+          << describe(answer.report);
+    }
+  }
+
+  static Table moved(const Table& table, double factor, double offset) {
+    return {table.rows(), table.dimension(),
+            [&](auto row, auto column) { return table.at(row, column) * factor + offset; }};
+  }
+};
+
+TEST_P(ListKernels, ScreenRows) {
+  for (const Metric metric : all_metrics) {
+    SCOPED_TRACE(to_string(metric));
+    expect_first_pass_suffices(
+        by_nearest(moved(normal(3000, 44, 1), 1, 3), moved(normal(7, 44, 2), 0.3, 3), metric),
+        moved(normal(15, 44, 3), 1, 3), 3);
+  }
+}
+
+TEST_P(ListKernels, ScreenCodes) {
+  const std::vector<std::pair<const char*, std::int64_t>> cases = {
+      {"pq16", 64},    {"pq9", 36},     {"pq5", 70},    {"pq3", 100},   {"pq8x4", 16}, {"pq32x4", 64},
+      {"pq41x4", 100}, {"pq70x4", 270}, {"pq5x4", 270}, {"pq12x2", 40}, {"pq6x7", 30}, {"rq3", 70},
+      {"rq4x4", 20},   {"sq8", 70},     {"sq4", 21},    {"sq4", 261}};
+  Metric metric = Metric::sqeuclidean;
+  for (const auto& [spec, dimension] : cases) {
+    SCOPED_TRACE(fmt::format("{} in {} dimensions", spec, dimension));
+    metric = metric == Metric::sqeuclidean ? Metric::inner_product : Metric::sqeuclidean;
+    expect_first_pass_suffices(coded(spec, 1500, moved(normal(3, dimension, 2), 0.3, 1), metric),
+                               normal(8, dimension, 3), 2);
+  }
+}
+
+/// Nearly all of a score is then the shift, whose roundings outweigh those of the codes.
+TEST_P(ListKernels, TightClustersFarApart) {
+  for (const double spread : {1e-2, 1e-5, 1e-8}) {
+    const Table& centroids = normal(5, 24, 2);
+    const auto about_centroids = [&](const Table& noise) {
+      return Table(
+          noise.rows(), 24,
+          [&](auto row, auto column) {
+            return centroids.at(row % 5, column) + spread * noise.at(row, column);
+          },
+          ElementType::float64);
+    };
+    const Table rows = about_centroids(normal(1000, 24, 1));
+    for (const Metric metric : all_metrics) {
+      EXPECT_TRUE(is_right(by_nearest(rows, centroids, metric), about_centroids(normal(30, 24, 3)), 5, 2));
+      EXPECT_TRUE(is_right(by_nearest(rows, centroids, metric), normal(30, 24, 3), 5, 2));
+    }
+    for (const Metric metric : {Metric::sqeuclidean, Metric::inner_product})
+      EXPECT_TRUE(is_right(coded("pq6", 1000, centroids, metric, spread), normal(30, 24, 3), 5, 2));
+  }
+}
+
+TEST_P(ListKernels, ThreadsShareQueries) {
+  const Context crowded({.device = device(), .threads = 7});
+  const Table& queries = normal(200, 64, 3);
+  for (const Listed& listed : {by_nearest(normal(4000, 64, 1), normal(300, 64, 2)),
+                               coded("pq32x4", 4000, normal(300, 64, 2), Metric::sqeuclidean)}) {
+    EXPECT_TRUE(same(probe(*build(listed, crowded), queries, 10, 140, {}, crowded),
+                     expected(listed, queries, 10, 140)));
+  }
+}
+
+NEARCODE_ON_ROUTES(Cpu, ListKernels, std::vector<Forcing>{{Device::cpu()}});
 NEARCODE_ON_ROUTES(Cpu, Lists,
                    (std::vector<Forcing>{{Device::cpu()},
                                          {Device::cpu(), Route::highway, Precision::float64}}));
