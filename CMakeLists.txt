@@ -74,6 +74,15 @@ add_library(nearcode_objects OBJECT
   index/kmeans/state.cpp
   index/kmeans/trainer.cpp
   index/least_squares.cpp
+  index/lists/held.cpp
+  index/lists/listing.cpp
+  index/lists/probe.cpp
+  index/lists/quantizer.cpp
+  index/lists/rerank.cpp
+  index/lists/search.cpp
+  index/lists/sections.cpp
+  index/lists/training.cpp
+  index/lists/tune.cpp
   index/live/contents.cpp
   index/live/filtered.cpp
   index/live/integers.cpp

@@ -11,6 +11,8 @@
 #include "engine/pipeline.hpp"
 #include "index/backends.hpp"
 #include "index/checks.hpp"
+#include "index/lists/search.hpp"
+#include "index/lists/tune.hpp"
 #include "index/live/search.hpp"
 #include "index/live/update.hpp"
 
@@ -34,15 +36,22 @@ void check_radius(double radius, Metric metric) {
         fmt::format("radius is {}; expected {}", radius, is_distance ? "0 or more" : "a number"));
 }
 
+using SharedSnapshot = std::shared_ptr<const live::Snapshot>;
+
 /// Returns what `search` makes of the snapshot under the filter. A stream has no `queries` yet.
 template <class Search>
 SearchReport with_filter(const Context& context, const live::Snapshot& snapshot, const Filter& filter,
-                         const Vectors* queries, const Search& search) {
+                         const Probing& probing, const Vectors* queries, const Search& search) {
+  lists::check_probing(snapshot, probing);
   return checks::reporting_memory("a search", [&] {
-    const live::Filtered filtered(context, snapshot, filter);
+    const live::Filtered filtered(context, snapshot, filter, probing);
     if (queries != nullptr) filtered.require_labels(queries->rows, true);
     return search(filtered);
   });
+}
+
+SharedSnapshot for_ranges(const Context& context, const SharedSnapshot& snapshot) {
+  return checks::reporting_memory("a search", [&] { return lists::exact_twin(context, snapshot); });
 }
 
 }  // namespace
@@ -58,22 +67,22 @@ Index& Index::operator=(Index&&) noexcept = default;
 Index::~Index() = default;
 
 SearchReport Index::search(const Context& context, Vectors queries, const Results& results,
-                           const Filter& filter) const {
+                           const Filter& filter, const Probing& probing) const {
   const auto snapshot = state_->read();
   check_queries(queries, snapshot->dimension);
   checks::results(results, queries.rows);
   check_reach(queries, results, snapshot->device);
-  return with_filter(context, *snapshot, filter, &queries, [&](const live::Filtered& filtered) {
+  return with_filter(context, *snapshot, filter, probing, &queries, [&](const live::Filtered& filtered) {
     return live::search(filtered, queries, results);
   });
 }
 
 SearchReport Index::search(const Context& context, Source& source, std::int64_t k, Sink& sink,
-                           const Filter& filter) const {
+                           const Filter& filter, const Probing& probing) const {
   const auto snapshot = state_->read();
   checks::same_dimension(source.dimension(), snapshot->dimension);
   checks::neighbors_wanted(k, sink.distance_type());
-  return with_filter(context, *snapshot, filter, nullptr,
+  return with_filter(context, *snapshot, filter, probing, nullptr,
                      [&](const live::Filtered& filtered) { return live::search(filtered, source, k, sink); });
 }
 
@@ -97,9 +106,9 @@ SearchReport Index::range_search(const Context& context, Vectors queries, double
   check_queries(queries, snapshot->dimension);
   checks::reachable("queries", queries.device, snapshot->device);
   check_radius(radius, snapshot->options.metric);
-  return with_filter(context, *snapshot, filter, &queries, [&](const live::Filtered& filtered) {
-    return live::search_range(filtered, queries, radius, sink);
-  });
+  return with_filter(
+      context, *for_ranges(context, snapshot), filter, {}, &queries,
+      [&](const live::Filtered& filtered) { return live::search_range(filtered, queries, radius, sink); });
 }
 
 SearchReport Index::range_search(const Context& context, Source& source, double radius, const RangeSink& sink,
@@ -107,17 +116,31 @@ SearchReport Index::range_search(const Context& context, Source& source, double 
   const auto snapshot = state_->read();
   checks::same_dimension(source.dimension(), snapshot->dimension);
   check_radius(radius, snapshot->options.metric);
-  return with_filter(context, *snapshot, filter, nullptr, [&](const live::Filtered& filtered) {
-    return live::search_range(filtered, source, radius, sink);
-  });
+  return with_filter(
+      context, *for_ranges(context, snapshot), filter, {}, nullptr,
+      [&](const live::Filtered& filtered) { return live::search_range(filtered, source, radius, sink); });
 }
 
 SearchReport Index::near_duplicates(const Context& context, double radius,
                                     const std::function<void(Pairs&)>& take) const {
   const auto snapshot = state_->read();
   check_radius(radius, snapshot->options.metric);
-  return checks::reporting_memory("a search",
-                                  [&] { return live::find_pairs(context, *snapshot, radius, take); });
+  return checks::reporting_memory(
+      "a search", [&] { return live::find_pairs(context, *for_ranges(context, snapshot), radius, take); });
+}
+
+Tuning Index::tune(const Context& context, Vectors queries, double recall, std::int64_t k) {
+  check_queries(queries, dimension());
+  checks::neighbors_wanted(k, ElementType::float64);
+  Tuning chosen;
+  checks::reporting_memory("tuning", [&] {
+    state_->update([&](live::Snapshot next) {
+      lists::tune(context, next, queries, recall, k);
+      chosen = next.tuning;
+      return next;
+    });
+  });
+  return chosen;
 }
 
 double Index::radius_of_similarity(double similarity) const {

@@ -54,7 +54,8 @@ class ResultsSink final : public Sink {
 
 }  // namespace
 
-SearchReport Index::search_self(const Context& context, Vectors rows, std::int64_t k, Sink& sink) const {
+SearchReport Index::search_self(const Context& context, Vectors rows, std::int64_t k, Sink& sink,
+                                const Probing& probing) const {
   checks::vectors("base", rows);
   checks::neighbors_wanted(k, sink.distance_type());
   const Index frozen = snapshot();
@@ -77,7 +78,7 @@ SearchReport Index::search_self(const Context& context, Vectors rows, std::int64
   SearchReport report;
   for (std::int64_t first = 0; first < rows.rows; first += wide.queries) {
     Results lists = wide.slice(0, std::min(wide.queries, rows.rows - first));
-    engine::add_report(report, frozen.search(context, rows.slice(first, lists.queries), lists));
+    engine::add_report(report, frozen.search(context, rows.slice(first, lists.queries), lists, {}, probing));
     (lists.distance_type == ElementType::float64 ? drop_own_ids<double> : drop_own_ids<float>)(own.ids.view(),
                                                                                                first, lists);
     lists.k = k;
@@ -86,10 +87,11 @@ SearchReport Index::search_self(const Context& context, Vectors rows, std::int64
   return report;
 }
 
-SearchReport Index::search_self(const Context& context, Vectors rows, const Results& results) const {
+SearchReport Index::search_self(const Context& context, Vectors rows, const Results& results,
+                                const Probing& probing) const {
   checks::results(results, rows.rows);
   ResultsSink sink(context, results);
-  return search_self(context, rows, results.k, sink);
+  return search_self(context, rows, results.k, sink, probing);
 }
 
 SearchReport search_self(const Context& context, Vectors rows, const Results& results, Metric metric) {

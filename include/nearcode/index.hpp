@@ -7,8 +7,10 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <variant>
 #include <vector>
 
+#include "nearcode/codec.hpp"
 #include "nearcode/context.hpp"
 #include "nearcode/streaming.hpp"
 #include "nearcode/views.hpp"
@@ -32,6 +34,39 @@ struct IndexOptions {
   Precision precision = Precision::automatic;
   /// Also for those: updates keep up to this many rows in one segment. Negative suits the device.
   std::int64_t small_segment = -1;
+
+  // Either of the next two makes the index approximate (docs/approximate.md).
+
+  /// How many lists k-means cuts the rows into, at most one for each row; or their centroids, in any memory.
+  std::variant<std::int64_t, Vectors> lists = {};
+  /// Search codes in place of the rows. With lists they encode each row's difference from its centroid, so a
+  /// trained codec must come with the centroids that it was trained for.
+  std::variant<std::monostate, CodecSpec, Codec> codec = {};
+  /// With a codec: keep the full rows too, in host memory, for re-ranking, ranges and `get`.
+  bool keep_rows = true;
+  std::uint64_t seed = 0;
+};
+
+/// How far a search of an approximate index goes. What is left out follows from its Tuning, and grows with k.
+struct Probing {
+  /// The nearest lists to search. More are searched under a filter, and until k rows are found.
+  std::optional<std::int64_t> probes = {};
+  /// The candidates to take from the codes, if that is more than k, and rank by the full rows. With 0 the
+  /// codes alone decide, and give the distances.
+  std::optional<std::int64_t> rerank = {};
+};
+
+/// An index's default settings, and what they reached on the queries that they were chosen for.
+struct Tuning {
+  std::int64_t probes = 0;  ///< 0 without lists
+  std::int64_t rerank = 0;  ///< 0 without both a codec and the full rows
+  std::int64_t k = 10;
+  double recall = 1;
+  /// The index has no full rows, so the recall is of the nearest decoded rows, and leaves out the codec's
+  /// loss.
+  bool of_decoded_rows = false;
+
+  friend bool operator==(const Tuning&, const Tuning&) = default;
 };
 
 /// One pass over the rows, and how many queries took it.
@@ -95,7 +130,8 @@ struct Pairs {
   std::vector<double> distances = {};
 };
 
-/// Rows kept on one device for exact search. Unless it is given, a row's id is its position, counting from 0.
+/// Rows kept on one device for search, which is exact unless the index has lists or a codec. Unless it is
+/// given, a row's id is its position, counting from 0.
 ///
 /// Any number of threads may search and update it at once. Each call sees it wholly before or wholly after an
 /// update, and searches do not wait for updates. An update that throws changes nothing.
@@ -110,21 +146,24 @@ class NEARCODE_API Index {
 
   /// Finds the `results.k` nearest rows of each query. The results are complete on return.
   SearchReport search(const Context& context, Vectors queries, const Results& results,
-                      const Filter& filter = {}) const;
+                      const Filter& filter = {}, const Probing& probing = {}) const;
 
   /// Searches every query of `source`, overlapping reading, copies, kernels and writing, in memory that does
   /// not depend on their number. After an error the sink has the batches before the one that failed.
   SearchReport search(const Context& context, Source& source, std::int64_t k, Sink& sink,
-                      const Filter& filter = {}) const;
+                      const Filter& filter = {}, const Probing& probing = {}) const;
 
   /// The k-nearest-neighbour graph: finds the nearest other rows of each of `rows`, which must be the index's
   /// own in order of id. A row is left out by its id, so its duplicates are found.
-  SearchReport search_self(const Context& context, Vectors rows, const Results& results) const;
+  SearchReport search_self(const Context& context, Vectors rows, const Results& results,
+                           const Probing& probing = {}) const;
 
   /// The same, a batch at a time, in memory that does not depend on the number of rows.
-  SearchReport search_self(const Context& context, Vectors rows, std::int64_t k, Sink& sink) const;
+  SearchReport search_self(const Context& context, Vectors rows, std::int64_t k, Sink& sink,
+                           const Probing& probing = {}) const;
 
   /// Every row whose float64 distance from a query is at most `radius`; for the inner product, at least.
+  /// Ranges and pairs are exact in every index, and need its full rows.
   [[nodiscard]] RangeResults range_search(const Context& context, Vectors queries, double radius,
                                           const Filter& filter = {}) const;
 
@@ -150,6 +189,10 @@ class NEARCODE_API Index {
   /// Returns how many rows it removed. Ids that the index lacks do not matter.
   std::int64_t remove(const Context& context, Integers ids);
 
+  /// Makes the defaults the cheapest settings that give queries like `queries` this recall of their `k`
+  /// nearest rows, and returns them. An exact index stays as it is.
+  Tuning tune(const Context& context, Vectors queries, double recall = 0.99, std::int64_t k = 10);
+
   /// Words for the labels 0, 1, 2 and so on. They are saved with the index, and have no other effect.
   void set_label_names(std::vector<std::string> names);
 
@@ -159,6 +202,7 @@ class NEARCODE_API Index {
   // ---- Contents ----
 
   /// Writes the rows with these ids as dense rows of `type`, which must hold every value of `element_type()`.
+  /// An index that keeps only codes decodes them.
   void get(const Context& context, Integers ids, void* rows, ElementType type,
            Device memory = Device::cpu()) const;
 
@@ -180,6 +224,17 @@ class NEARCODE_API Index {
   /// That of its rows. After rows of several types it is float32, or float64 if that was among them.
   [[nodiscard]] ElementType element_type() const;
 
+  /// Their number, or 0.
+  [[nodiscard]] std::int64_t lists() const;
+
+  /// A dense row for each list.
+  [[nodiscard]] std::vector<float> centroids() const;
+  [[nodiscard]] std::optional<Codec> codec() const;
+  [[nodiscard]] bool keeps_rows() const;
+
+  /// Until `tune` is called, it is chosen for a recall of 0.95 on the index's own rows.
+  [[nodiscard]] Tuning tuning() const;
+
   /// An index that `automatic` put on the CPU may move to a GPU as it grows.
   [[nodiscard]] Device device() const;
 
@@ -188,7 +243,8 @@ class NEARCODE_API Index {
   /// The file appears whole or not at all.
   void save(const Context& context, const std::filesystem::path& path) const;
 
-  /// The metric is the file's, and the rows are copied, whatever `options` say.
+  /// The metric, lists and codec are the file's, whatever `options` say. It is copied, unless it has a codec
+  /// and they say to borrow: its rows and codes then stay mapped, and it must not be changed in place.
   static Index load(const Context& context, const std::filesystem::path& path,
                     const IndexOptions& options = {});
 

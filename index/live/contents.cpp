@@ -6,7 +6,7 @@
 #include "engine/segments.hpp"
 #include "index/checks.hpp"
 #include "index/live/integers.hpp"
-#include "index/live/selection.hpp"
+#include "index/live/rebuild.hpp"
 #include "index/live/update.hpp"
 
 namespace nearcode {
@@ -86,12 +86,10 @@ void Index::get(const Context& context, Integers ids, void* rows, ElementType ty
   checks::reporting_memory("the reading of rows", [&] {
     live::Selection selection;
     for (const Place& place : locate(context, *snapshot, ids)) selection.append(place.segment, place.row, 1);
-    for (const live::Segment& segment : snapshot->segments)
-      selection.sources.push_back(segment.body().backend().rows());
     checks::vectors("rows", {rows, type, ids.size, snapshot->dimension});
     checks::reachable("rows", memory, snapshot->device);
     if (ids.size > 0) engine::check_memory("rows", rows, memory);
-    selection.copy(engine::Site(context, snapshot->device), 0, ids.size, rows, type, memory);
+    live::read_rows(context, *snapshot, std::move(selection), rows, type, memory);
   });
 }
 
@@ -129,6 +127,23 @@ std::vector<std::string> Index::label_names() const {
   return names ? *names : std::vector<std::string>();
 }
 
+std::int64_t Index::lists() const {
+  const auto quantizer = state_->read()->quantizer;
+  return quantizer ? quantizer->lists() : 0;
+}
+
+std::vector<float> Index::centroids() const {
+  const auto quantizer = state_->read()->quantizer;
+  return quantizer ? quantizer->centroids() : std::vector<float>();
+}
+
+std::optional<Codec> Index::codec() const {
+  const auto quantizer = state_->read()->quantizer;
+  return quantizer ? quantizer->codec() : std::nullopt;
+}
+
+bool Index::keeps_rows() const { return state_->read()->keeps_rows(); }
+Tuning Index::tuning() const { return state_->read()->tuning; }
 std::int64_t Index::highest_id() const { return state_->read()->highest_id; }
 bool Index::has_labels() const { return state_->read()->has_labels; }
 std::int64_t Index::size() const { return state_->read()->size(); }

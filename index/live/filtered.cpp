@@ -36,8 +36,9 @@ std::int64_t rows_of(const Filtered::Target& target) { return target.body->host_
 
 }  // namespace
 
-Filtered::Filtered(const Context& context, const Snapshot& snapshot, const Filter& filter)
-    : site_(context, snapshot.device), metric_(snapshot.options.metric) {
+Filtered::Filtered(const Context& context, const Snapshot& snapshot, const Filter& filter,
+                   const Probing& probing)
+    : site_(context, snapshot.device), snapshot_(snapshot), probing_(probing) {
   for (const Segment& segment : snapshot.segments)
     targets_.push_back({&segment.body(), segment.mask(), nullptr});
   const bool is_empty = snapshot.size() == 0;
@@ -55,7 +56,8 @@ Filtered::Filtered(const Context& context, const Snapshot& snapshot, const Filte
   std::erase_if(targets_, [](const Target& target) { return target.mask.bits && target.mask.count == 0; });
   if (targets_.empty()) targets_.push_back(first);
   if (labels_) {
-    for (Target& target : targets_) target.groups = &target.body->groups(site_);
+    const engine::Site home(context, snapshot.quantizer ? Device::cpu() : snapshot.device);
+    for (Target& target : targets_) target.groups = &target.body->groups(home);
   }
 }
 
@@ -99,9 +101,9 @@ void Filtered::mark(const Filter& filter) {
   }
 }
 
-bool Filtered::is_plain() const {
-  const kernels::IdView ids = targets_.front().body->host_ids();
-  return targets_.size() == 1 && ids.array == nullptr && ids.first == 0;
+bool is_plain(std::span<const Filtered::Target> targets) {
+  const kernels::IdView ids = targets.front().body->host_ids();
+  return targets.size() == 1 && ids.array == nullptr && ids.first == 0;
 }
 
 engine::Filter Filtered::filter_of(const Target& target, std::int64_t first_query) const {

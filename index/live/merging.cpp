@@ -82,8 +82,12 @@ class Planner {
   [[nodiscard]] bool may_rebuild(const Group& group, std::int64_t more_rows) const {
     if (merging_ == Merging::none) return false;
     const auto largest = std::ranges::max_element(segments_, {}, &Segment::size) - segments_.begin();
-    return std::ranges::count(group.sources, largest) == 0 ||
-           has_room(site_, group.rows + more_rows, snapshot_.dimension, snapshot_.type);
+    if (std::ranges::count(group.sources, largest) == 0) return true;
+    if (!snapshot_.has_codes())
+      return has_room(site_, group.rows + more_rows, snapshot_.dimension, snapshot_.type);
+    // Codes need no copies, which for rows of bytes are three parts in four.
+    return has_room(site_, group.rows + more_rows, snapshot_.quantizer->codec()->code_bytes() / 4,
+                    ElementType::uint8);
   }
 
   /// That of its largest source.

@@ -48,7 +48,23 @@ std::pair<Vectors, Storage> gather(const engine::Site& site, Selection selection
   return {Vectors(storage->data(), type, selection.rows, dimension, home.device()), storage};
 }
 
-/// `sources` ends with `added`, unless that is null. The back end goes to the device of `placing`.
+/// The lists and codes of the selected rows of `sources`.
+lists::Coding gather_coding(const Context& context, const lists::Quantizer& quantizer, Selection selection,
+                            std::span<const TaggedRows> sources) {
+  lists::Coding coding = quantizer.allocate_coding(context, selection.rows);
+  for (const auto part : {&lists::Coding::lists, &lists::Coding::codes}) {
+    const lists::Held& to = coding.*part;
+    if (to.view.dimension == 0) continue;
+    selection.sources.clear();
+    for (const TaggedRows& source : sources) selection.sources.push_back((source.coding->*part).view);
+    selection.copy(engine::Site(context, Device::cpu()), 0, selection.rows, to.to_fill(), to.view.type,
+                   Device::cpu());
+  }
+  return coding;
+}
+
+}  // namespace
+
 Segment build_segment(const engine::Site& site, const Context& placing, const Snapshot& snapshot,
                       std::span<const TaggedRows> sources, const TaggedRows* added) {
   Merged merged(sources);
@@ -56,13 +72,25 @@ Segment build_segment(const engine::Site& site, const Context& placing, const Sn
   Vectors rows(nullptr, snapshot.type, 0, snapshot.dimension);
   Storage storage;
   const bool is_as_given = sources.size() == 1 && added != nullptr && added->order == nullptr;
+  lists::Coding coding;
+  if (snapshot.quantizer) {
+    coding = is_as_given ? *added->coding
+                         : gather_coding(site.context(), *snapshot.quantizer, merged.selection, sources);
+  }
   if (is_as_given) {
     rows = added->rows;
-  } else if (!sources.empty()) {
+  } else if (!sources.empty() && snapshot.keeps_rows()) {
     std::tie(rows, storage) = gather(site, std::move(merged.selection), added != nullptr, snapshot.dimension);
     options.borrow = true;
   }
   const Device memory = added != nullptr ? added->rows.device : rows.device;
+  if (snapshot.quantizer) {
+    auto [listing, backend] =
+        lists::list_rows(placing, *snapshot.quantizer, {rows, storage}, std::move(coding), memory, options);
+    return Segment(std::make_shared<const Body>(site.context(), std::move(backend), nullptr,
+                                                std::move(merged.ids), std::move(merged.labels),
+                                                std::move(listing)));
+  }
   std::unique_ptr<engine::Backend> backend;
   try {
     backend = make_backend(placing, rows, memory, options);
@@ -76,7 +104,19 @@ Segment build_segment(const engine::Site& site, const Context& placing, const Sn
                                               std::move(merged.ids), std::move(merged.labels)));
 }
 
-}  // namespace
+void read_rows(const Context& context, const Snapshot& snapshot, Selection selection, void* to,
+               ElementType type, Device memory) {
+  const std::vector<TaggedRows> sources = tagged_rows(snapshot.segments);
+  lists::Held decoded;
+  if (snapshot.keeps_rows()) {
+    for (const TaggedRows& source : sources) selection.sources.push_back(source.rows);
+  } else {
+    decoded =
+        snapshot.quantizer->decode(context, gather_coding(context, *snapshot.quantizer, selection, sources));
+    selection = {.sources = {decoded.view}, .runs = {{0, 0, 0}}, .rows = selection.rows};
+  }
+  selection.copy(engine::Site(context, snapshot.home_of_rows()), 0, selection.rows, to, type, memory);
+}
 
 Snapshot rebuilt(const Context& context, const Snapshot& snapshot, const TaggedRows* added, Merging merging) {
   std::vector<Segment> segments = snapshot.segments;
@@ -88,6 +128,7 @@ Snapshot rebuilt(const Context& context, const Snapshot& snapshot, const TaggedR
   std::vector<Group> groups = plan_groups(site, snapshot, segments, added ? &added->rows : nullptr, merging);
   if (groups.empty()) groups.push_back({{}, 0, false});
   const Context placing = snapshot.may_move && groups.size() == 1 ? context.with_device({}) : site.context();
+  const engine::Site home(context, snapshot.home_of_rows());
 
   Snapshot next = snapshot;
   next.segments.clear();
@@ -95,7 +136,7 @@ Snapshot rebuilt(const Context& context, const Snapshot& snapshot, const TaggedR
     std::vector<TaggedRows> own;
     for (const std::size_t source : group.sources) own.push_back(sources[source]);
     next.segments.push_back(group.is_built ? segments[group.sources.front()]
-                                           : build_segment(site, placing, snapshot, own,
+                                           : build_segment(home, placing, snapshot, own,
                                                            &group == &groups.back() ? added : nullptr));
   }
   next.device = next.segments.front().body().backend().device();

@@ -4,33 +4,16 @@
 
 #include <fmt/format.h>
 
-#include "engine/resources.hpp"
 #include "index/checks.hpp"
 #include "index/file/reader.hpp"
 #include "index/file/writer.hpp"
-#include "index/live/selection.hpp"
-#include "index/live/update.hpp"
+#include "index/lists/sections.hpp"
 
 namespace nearcode {
 namespace live {
 namespace {
 
 constexpr std::string_view kind = "index";
-constexpr std::int64_t bytes_a_batch = 8 << 20;
-
-void write_rows(const engine::Site& site, const Snapshot& snapshot, const Selection& rows,
-                file::Writer& writer) {
-  const auto row_bytes = static_cast<std::int64_t>(snapshot.dimension * size_of(snapshot.type));
-  const std::int64_t step = std::min<std::int64_t>(rows.rows, bytes_a_batch / row_bytes);
-  const engine::Block batch =
-      site.context().resources().host_memory->allocate(step * row_bytes, "a batch of rows");
-  writer.begin("rows");
-  for (std::int64_t first = 0; first < rows.rows; first += step) {
-    const std::int64_t count = std::min(step, rows.rows - first);
-    rows.copy(site, first, count, batch.data(), snapshot.type, Device::cpu());
-    writer.append(batch.data(), count * row_bytes);
-  }
-}
 
 void write_names(const std::vector<std::string>& names, file::Writer& writer) {
   writer.set("label_names", std::ssize(names));
@@ -50,7 +33,10 @@ void write(const Context& context, const Snapshot& snapshot, file::Writer& write
   writer.set("rows", rows.selection.rows);
   writer.set("dimension", snapshot.dimension);
   writer.set("highest_id", snapshot.highest_id);
-  write_rows(engine::Site(context, snapshot.device), snapshot, rows.selection, writer);
+  if (snapshot.keeps_rows()) {
+    rows.selection.write(engine::Site(context, snapshot.home_of_rows()), snapshot.type, "rows", writer);
+  }
+  if (snapshot.quantizer) lists::write(context, snapshot, rows.selection, writer);
   if (const kernels::IdView ids = rows.ids.view(); ids.array != nullptr || ids.first != 0) {
     writer.begin("ids");
     std::vector<std::int64_t> counted(ids.array == nullptr ? ids.count : 0);
@@ -65,12 +51,14 @@ void write(const Context& context, const Snapshot& snapshot, file::Writer& write
 
 SavedIndex describe(const file::Reader& reader) {
   return reader.naming_errors([&] {
-    return SavedIndex{.rows = reader.integer("rows", 0, max_rows),
-                      .dimension = reader.integer("dimension", 1, max_dimension),
-                      .type = parse_element_type(reader.text("type")),
-                      .metric = parse_metric(reader.text("metric")),
-                      .highest_id = reader.integer("highest_id", -1, INT64_MAX),
-                      .has_labels = reader.has_section("labels")};
+    SavedIndex saved{.rows = reader.integer("rows", 0, max_rows),
+                     .dimension = reader.integer("dimension", 1, max_dimension),
+                     .type = parse_element_type(reader.text("type")),
+                     .metric = parse_metric(reader.text("metric")),
+                     .highest_id = reader.integer("highest_id", -1, INT64_MAX),
+                     .has_labels = reader.has_section("labels")};
+    lists::describe(reader, saved);
+    return saved;
   });
 }
 
@@ -85,23 +73,34 @@ std::vector<std::string> read_names(const file::Reader& reader) {
   return names;
 }
 
-std::unique_ptr<State> read(const Context& context, const file::Reader& reader, IndexOptions options) {
+std::unique_ptr<State> read(const Context& context, const std::shared_ptr<const file::Reader>& file,
+                            IndexOptions options) {
+  const file::Reader& reader = *file;
   const SavedIndex saved = describe(reader);
   options.metric = saved.metric;
-  options.borrow = false;
-  const auto values = reader.array<std::byte>("rows", saved.rows * saved.dimension * size_of(saved.type));
+  options.borrow = options.borrow && saved.codec;
+  options.keep_rows = saved.keeps_rows;
+  options.seed = saved.seed;
+  Vectors rows(nullptr, saved.type, saved.rows, saved.dimension);
+  if (saved.keeps_rows)
+    rows.data = reader.array<std::byte>("rows", saved.rows * saved.dimension * size_of(saved.type)).data();
   const auto one_a_row = [&](std::string_view name) -> std::optional<Integers> {
     if (!reader.has_section(name)) return std::nullopt;
     return Integers(reader.array<std::int64_t>(name, saved.rows).data(), saved.rows);
   };
   Snapshot snapshot = reader.naming_errors([&] {
-    return first_snapshot(context, {values.data(), saved.type, saved.rows, saved.dimension}, options,
-                          {one_a_row("ids"), one_a_row("labels")});
+    if (saved.codec && saved.keeps_rows)
+      lists::check_values(context, "base", rows);  // no back end reads them
+    return loaded_snapshot(
+        context, rows, options, {one_a_row("ids"), one_a_row("labels")},
+        saved.is_approximate() ? lists::read(context, file, saved, options.borrow) : Learned());
   });
   if (snapshot.highest_id > saved.highest_id)
     reader.refuse(
         fmt::format("it has id {}, above its highest_id of {}", snapshot.highest_id, saved.highest_id));
   snapshot.highest_id = saved.highest_id;
+  snapshot.tuning = saved.tuning;
+  snapshot.measured_rows = saved.measured_rows;
   if (reader.has_property("label_names"))
     snapshot.label_names = std::make_shared<const std::vector<std::string>>(read_names(reader));
   return std::make_unique<State>(std::move(snapshot));
@@ -132,13 +131,19 @@ std::string Index::to_bytes(const Context& context) const {
 }
 
 Index Index::load(const Context& context, const std::filesystem::path& path, const IndexOptions& options) {
-  return checks::reporting_memory(
-      "a load", [&] { return Index(live::read(context, file::Reader(context, live::kind, path), options)); });
+  return checks::reporting_memory("a load", [&] {
+    return Index(
+        live::read(context, std::make_shared<const file::Reader>(context, live::kind, path), options));
+  });
 }
 
 Index Index::from_bytes(const Context& context, std::string_view bytes, const IndexOptions& options) {
   return checks::reporting_memory("a load", [&] {
-    return Index(live::read(context, file::Reader(context, live::kind, bytes, "the saved index"), options));
+    IndexOptions copying = options;
+    copying.borrow = false;
+    return Index(live::read(
+        context, std::make_shared<const file::Reader>(context, live::kind, bytes, "the saved index"),
+        copying));
   });
 }
 

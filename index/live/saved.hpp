@@ -2,7 +2,7 @@
 
 #include <filesystem>
 
-#include "nearcode/context.hpp"
+#include "nearcode/index.hpp"
 
 namespace nearcode::live {
 
@@ -14,6 +14,16 @@ struct SavedIndex {
   Metric metric = Metric::sqeuclidean;
   std::int64_t highest_id = -1;
   bool has_labels = false;
+
+  // Of an approximate index.
+  std::int64_t lists = 0;
+  std::optional<CodecSpec> codec = {};
+  bool keeps_rows = true;
+  Tuning tuning = {};
+  std::int64_t measured_rows = 0;
+  std::uint64_t seed = 0;
+
+  [[nodiscard]] bool is_approximate() const { return lists > 0 || codec; }
 };
 
 /// Checks the whole file, and builds nothing.

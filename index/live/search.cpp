@@ -5,25 +5,26 @@
 
 #include "engine/copy.hpp"
 #include "engine/segments.hpp"
+#include "index/lists/search.hpp"
 
 namespace nearcode::live {
 namespace {
+
+using Targets = std::span<const Filtered::Target>;
 
 constexpr std::size_t most_batch_bytes = 128U << 20U;
 
 /// The arrays of a batch in the site's memory.
 struct Batch {
-  Batch(const Filtered& filtered, const Vectors& queries, const Results& results, std::int64_t count,
+  Batch(Device device, Targets targets, const Vectors& queries, const Results& results, std::int64_t count,
         std::byte* memory) {
-    const Device device = filtered.site().device();
     engine::Carver carver(memory);
     if (queries.device != device)
       dense_queries = carver.take<std::byte>(count * static_cast<std::int64_t>(engine::row_bytes(queries)));
     if (results.device != device)
       merged = carver.take<std::byte>(count * static_cast<std::int64_t>(engine::row_bytes(results)));
-    for (const Filtered::Target& target : filtered.targets()) {
-      const std::int64_t rows = target.mask.bits ? target.mask.count : target.body->host_ids().count;
-      const std::int64_t k = std::clamp<std::int64_t>(rows, 1, results.k);
+    for (const Filtered::Target& target : targets) {
+      const std::int64_t k = std::clamp<std::int64_t>(target.passing(), 1, results.k);
       auto* distances = carver.take<double>(count * k);
       lists.emplace_back(distances, carver.take<std::int64_t>(count * k), count, k, device);
     }
@@ -36,25 +37,22 @@ struct Batch {
   std::size_t bytes = 0;
 };
 
-SearchReport search_batch(const Filtered& filtered, const Batch& batch, Vectors queries,
-                          const Results& results, std::int64_t first_query) {
-  const engine::Site& site = filtered.site();
+SearchReport search_batch(const engine::Site& site, Targets targets, const Batch& batch, Vectors queries,
+                          const Results& results, std::int64_t first_query, const SearchPart& search_part) {
   if (batch.dense_queries != nullptr) queries = site.bring(queries, batch.dense_queries);
   SearchReport report;
   kernels::Merge merge;
-  for (const Filtered::Target& target : filtered.targets()) {
+  for (const Filtered::Target& target : targets) {
     const Results list = batch.lists[merge.count].slice(0, queries.rows);
     engine::add_report(report, numbered_from(first_query, [&] {
-                         return engine::search_filtered(
-                             site.context(), target.body->backend(), queries, list,
-                             {.filter = filtered.filter_of(target, first_query), .before_root = true});
+                         return search_part(target, {queries, list, first_query, true});
                        }));
     merge.lists[merge.count++] = {static_cast<double*>(list.distances), list.ids, list.k,
                                   target.body->site_ids()};
     merge.columns += list.k;
   }
   merge.columns = std::max(merge.columns, results.k);
-  merge.metric = filtered.metric();
+  merge.metric = targets.front().body->backend().shape().metric;
   merge.results =
       batch.merged == nullptr ? results : engine::results_in(batch.merged, results, site.device());
   engine::merge_lists(site, merge);
@@ -70,36 +68,43 @@ SearchReport search_batch(const Filtered& filtered, const Batch& batch, Vectors 
 
 }  // namespace
 
-SearchReport search(const Filtered& filtered, const Vectors& queries, const Results& results,
-                    std::int64_t first_query) {
-  const engine::Site& site = filtered.site();
-  if (queries.rows == 0) return {};
-  if (filtered.is_plain()) {
-    const Filtered::Target& only = filtered.targets().front();
-    return numbered_from(first_query, [&] {
-      return engine::search_filtered(site.context(), only.body->backend(), queries, results,
-                                     {.filter = filtered.filter_of(only, first_query)});
-    });
-  }
+SearchReport search_each(const engine::Site& site, Targets targets, const Vectors& queries,
+                         const Results& results, const SearchPart& search_part) {
+  if (is_plain(targets)) return search_part(targets.front(), {queries, results, 0, false});
   engine::check_memory("ids", results.ids, results.device);
   engine::check_memory("distances", results.distances, results.device);
   const auto bytes_for = [&](std::int64_t count) {
-    return Batch(filtered, queries, results, count, nullptr).bytes;
+    return Batch(site.device(), targets, queries, results, count, nullptr).bytes;
   };
   const std::int64_t step = std::max<std::int64_t>(
       1, engine::most_that_fit(queries.rows, std::min(most_batch_bytes, site.room() / 4), bytes_for));
   const auto memory =
       site.array<std::byte>(static_cast<std::int64_t>(bytes_for(step)), "the segments' results");
   const engine::Site::Guard guard(site);
-  const Batch batch(filtered, queries, results, step, memory.data());
+  const Batch batch(site.device(), targets, queries, results, step, memory.data());
   SearchReport report;
   for (std::int64_t first = 0; first < queries.rows; first += step) {
     const std::int64_t count = std::min(step, queries.rows - first);
-    engine::add_report(report, search_batch(filtered, batch, queries.slice(first, count),
-                                            results.slice(first, count), first_query + first));
+    engine::add_report(report, search_batch(site, targets, batch, queries.slice(first, count),
+                                            results.slice(first, count), first, search_part));
   }
   site.wait();
   return report;
+}
+
+SearchReport search(const Filtered& filtered, const Vectors& queries, const Results& results,
+                    std::int64_t first_query) {
+  if (queries.rows == 0) return {};
+  if (filtered.snapshot().quantizer) return lists::search(filtered, queries, results, first_query);
+  const SearchPart search_part = [&](const Filtered::Target& target, const Part& part) {
+    return engine::search_filtered(filtered.site().context(), target.body->backend(), part.queries,
+                                   part.results,
+                                   {.filter = filtered.filter_of(target, first_query + part.first_query),
+                                    .before_root = part.before_root});
+  };
+  return numbered_from(first_query, [&] {
+    return search_each(filtered.site(), filtered.targets(), queries, results, search_part);
+  });
 }
 
 }  // namespace nearcode::live

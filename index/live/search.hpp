@@ -6,6 +6,21 @@
 
 namespace nearcode::live {
 
+/// Some queries, to be searched for in one segment.
+struct Part {
+  Vectors queries;
+  Results results;
+  std::int64_t first_query;
+  bool before_root;
+};
+
+using SearchPart = std::function<SearchReport(const Filtered::Target& target, const Part& part)>;
+
+/// Merges what `search_part` finds in each target, with ids in place of rows. Errors count the queries from
+/// 0.
+SearchReport search_each(const engine::Site& site, std::span<const Filtered::Target> targets,
+                         const Vectors& queries, const Results& results, const SearchPart& search_part);
+
 // `first_query` numbers the first of `queries` in errors, among the filter's labels, and for the sink.
 SearchReport search(const Filtered& filtered, const Vectors& queries, const Results& results,
                     std::int64_t first_query = 0);

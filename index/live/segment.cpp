@@ -36,8 +36,10 @@ void SortedIds::append(const kernels::IdView& ids, std::int32_t first, std::int3
 }
 
 Body::Body(const Context& context, std::unique_ptr<engine::Backend> backend,
-           std::shared_ptr<const void> storage, SortedIds ids, std::vector<std::int64_t> labels)
+           std::shared_ptr<const void> storage, SortedIds ids, std::vector<std::int64_t> labels,
+           std::shared_ptr<const lists::Listing> listing)
     : storage_(std::move(storage)),
+      listing_(std::move(listing)),
       backend_(std::move(backend)),
       ids_(std::move(ids)),
       labels_(std::move(labels)) {

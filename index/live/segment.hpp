@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "engine/filter.hpp"
+#include "index/lists/listing.hpp"
 #include "index/live/outline.hpp"
 #include "kernels/segments.hpp"
 
@@ -35,9 +36,14 @@ class Body {
  public:
   /// `storage` is memory that the back end borrows, if any. `labels` has one for each row, or none.
   Body(const Context& context, std::unique_ptr<engine::Backend> backend, std::shared_ptr<const void> storage,
-       SortedIds ids, std::vector<std::int64_t> labels);
+       SortedIds ids, std::vector<std::int64_t> labels, std::shared_ptr<const lists::Listing> listing = {});
 
   [[nodiscard]] const engine::Backend& backend() const { return *backend_; }
+  [[nodiscard]] Vectors rows() const { return listing_ ? listing_->rows.view : backend_->rows(); }
+
+  /// Only in an approximate index.
+  [[nodiscard]] const lists::Listing& listing() const { return *listing_; }
+
   [[nodiscard]] kernels::IdView host_ids() const { return ids_.view(); }
   [[nodiscard]] kernels::IdView site_ids() const;
   [[nodiscard]] std::span<const std::int64_t> labels() const { return labels_; }
@@ -50,6 +56,7 @@ class Body {
 
  private:
   std::shared_ptr<const void> storage_;
+  std::shared_ptr<const lists::Listing> listing_;
   std::unique_ptr<engine::Backend> backend_;
   SortedIds ids_;
   engine::Array<std::int64_t> gpu_ids_;
@@ -77,6 +84,13 @@ class Segment {
   [[nodiscard]] std::vector<std::int32_t> find(std::span<const std::int64_t> ids) const;
 
   [[nodiscard]] Segment without(const engine::Site& site, std::span<const std::int64_t> ids) const;
+
+  /// `body` has the same rows, on the same device.
+  [[nodiscard]] Segment with_body(std::shared_ptr<const Body> body) const {
+    Segment same = *this;
+    same.body_ = std::move(body);
+    return same;
+  }
 
  private:
   struct Live {

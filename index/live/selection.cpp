@@ -5,12 +5,14 @@
 #include <ranges>
 
 #include "engine/copy.hpp"
+#include "engine/resources.hpp"
 #include "engine/segments.hpp"
 
 namespace nearcode::live {
 namespace {
 
 constexpr std::size_t most_staged_bytes = 16U << 20U;
+constexpr std::int64_t written_bytes_a_batch = 8 << 20;
 
 /// Walks the live rows of a source.
 class Cursor {
@@ -108,15 +110,31 @@ void Selection::copy(const engine::Site& site, std::int64_t first, std::int64_t 
   site.wait();
 }
 
+void Selection::write(const engine::Site& site, ElementType type, std::string_view section,
+                      file::Writer& writer) const {
+  const auto row_bytes = static_cast<std::int64_t>(sources[0].dimension * size_of(type));
+  const std::int64_t step = std::min<std::int64_t>(rows, written_bytes_a_batch / row_bytes);
+  const engine::Block batch =
+      site.context().resources().host_memory->allocate(step * row_bytes, "a batch of rows");
+  writer.begin(section);
+  for (std::int64_t first = 0; first < rows; first += step) {
+    const std::int64_t count = std::min(step, rows - first);
+    copy(site, first, count, batch.data(), type, Device::cpu());
+    writer.append(batch.data(), count * row_bytes);
+  }
+}
+
+TaggedRows tagged_rows(const Body& body, const std::uint32_t* live) {
+  return {.rows = body.rows(),
+          .ids = body.host_ids(),
+          .labels = body.labels().empty() ? nullptr : body.labels().data(),
+          .live = live,
+          .coding = body.backend().shape().lists > 0 ? &body.listing().coding : nullptr};
+}
+
 std::vector<TaggedRows> tagged_rows(std::span<const Segment> segments) {
   std::vector<TaggedRows> sources;
-  for (const Segment& segment : segments) {
-    const Body& body = segment.body();
-    sources.push_back({.rows = body.backend().rows(),
-                       .ids = body.host_ids(),
-                       .labels = body.labels().empty() ? nullptr : body.labels().data(),
-                       .live = segment.host_bits()});
-  }
+  for (const Segment& segment : segments) sources.push_back(tagged_rows(segment.body(), segment.host_bits()));
   return sources;
 }
 

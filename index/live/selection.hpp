@@ -4,6 +4,7 @@
 #include <span>
 #include <vector>
 
+#include "index/file/writer.hpp"
 #include "index/live/segment.hpp"
 
 namespace nearcode::live {
@@ -22,6 +23,10 @@ struct Selection {
   /// sources, and `type` must hold their values. It is complete on return.
   void copy(const engine::Site& site, std::int64_t first, std::int64_t count, void* to, ElementType type,
             Device memory) const;
+
+  /// Makes all the rows a section of a file.
+  void write(const engine::Site& site, ElementType type, std::string_view section,
+             file::Writer& writer) const;
 };
 
 /// Rows with their ids and labels, all of which but the rows themselves are in host memory.
@@ -31,8 +36,10 @@ struct TaggedRows {
   const std::int32_t* order = nullptr;   ///< the row of each id; null if that is its position
   const std::int64_t* labels = nullptr;  ///< by row
   const std::uint32_t* live = nullptr;
+  const lists::Coding* coding = nullptr;  ///< in an approximate index
 };
 
+TaggedRows tagged_rows(const Body& body, const std::uint32_t* live);
 std::vector<TaggedRows> tagged_rows(std::span<const Segment> segments);
 
 /// The live rows of some sources, in order of id.

@@ -22,6 +22,19 @@ struct Snapshot {
   std::shared_ptr<const std::vector<std::string>> label_names = {};
   std::vector<Segment> segments = {};  ///< at least one, the last built last; no id is live in two
 
+  // Of an approximate index.
+  static constexpr std::int64_t tuned = -1;
+  std::shared_ptr<const lists::Quantizer> quantizer = {};
+  Tuning tuning = {};
+  std::int64_t measured_rows = 0;  ///< its size when its defaults were chosen on its own rows, or `tuned`
+
+  [[nodiscard]] bool has_codes() const { return quantizer && quantizer->codec(); }
+  [[nodiscard]] bool keeps_rows() const { return !has_codes() || options.keep_rows; }
+  [[nodiscard]] bool can_rerank() const { return has_codes() && options.keep_rows; }
+
+  /// The site that can read the segments' rows.
+  [[nodiscard]] Device home_of_rows() const { return has_codes() ? Device::cpu() : device; }
+
   [[nodiscard]] std::int64_t size() const {
     std::int64_t rows = 0;
     for (const Segment& segment : segments) rows += segment.size();

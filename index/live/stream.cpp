@@ -15,7 +15,8 @@ constexpr std::size_t batch_bytes = 16U << 20U;
 SearchReport search(const Filtered& filtered, Source& source, std::int64_t k, Sink& sink) {
   const engine::Site& site = filtered.site();
   const Filtered::Target& only = filtered.targets().front();
-  if (filtered.is_plain() && only.mask.bits == nullptr && !filtered.has_labels())
+  if (!filtered.snapshot().quantizer && is_plain(filtered.targets()) && only.mask.bits == nullptr &&
+      !filtered.has_labels())
     return engine::search_stream(site.context(), only.body->backend(), source, k, sink);
 
   SearchReport report;

@@ -7,6 +7,7 @@
 
 #include "engine/pipeline.hpp"
 #include "index/checks.hpp"
+#include "index/lists/tune.hpp"
 #include "index/live/integers.hpp"
 #include "index/live/rebuild.hpp"
 
@@ -32,6 +33,12 @@ class NewRows {
   }
 
   [[nodiscard]] const TaggedRows& tagged() const { return tagged_; }
+
+  [[nodiscard]] TaggedRows tagged(const lists::Coding& coding) const {
+    TaggedRows coded = tagged_;
+    coded.coding = &coding;
+    return coded;
+  }
 
   /// In the caller's order. Automatic ones are left out, since they are always new.
   [[nodiscard]] std::span<const std::int64_t> given_ids() const {
@@ -89,6 +96,7 @@ void describe(Snapshot& snapshot, const TaggedRows& rows) {
   }
   snapshot.has_labels = has_labels;
   snapshot.type = size == 0 ? rows.rows.type : common_type(snapshot.type, rows.rows.type);
+  if (!snapshot.keeps_rows()) snapshot.type = ElementType::float32;
   if (rows.ids.count > 0)
     snapshot.highest_id = std::max(snapshot.highest_id, rows.ids.at(rows.ids.count - 1));
 }
@@ -110,22 +118,54 @@ void refuse_present(const Snapshot& snapshot, std::span<const std::int64_t> ids)
       first, ids[first]));
 }
 
+Snapshot start(const Context& context, const NewRows& first, const IndexOptions& options,
+               const Learned& learned) {
+  const TaggedRows rows = first.tagged(learned.coding);
+  const bool is_automatic = context.device().kind == Device::Kind::automatic;
+  Snapshot snapshot{.dimension = rows.rows.dimension,
+                    .options = options,
+                    .device = is_automatic ? rows.rows.device : context.device(),
+                    .may_move = is_automatic,
+                    .quantizer = learned.quantizer};
+  describe(snapshot, rows);
+  snapshot = rebuilt(context, snapshot, &rows, Merging::none);
+  snapshot.options.borrow = false;
+  snapshot.options.lists = {};
+  snapshot.options.codec = {};
+  return snapshot;
+}
+
+Snapshot with_segment(const Context& context, const Snapshot& snapshot, const TaggedRows& added) {
+  try {
+    return rebuilt(context, snapshot, &added, Merging::due);
+  } catch (const OutOfMemory&) {
+    if (std::ssize(snapshot.segments) == kernels::most_segments) throw;
+  }
+  return rebuilt(context, snapshot, &added, Merging::none);
+}
+
 }  // namespace
 
 Snapshot first_snapshot(const Context& context, const Vectors& rows, const IndexOptions& options,
                         const RowTags& tags) {
   checks::vectors("base", rows);
-  const bool is_automatic = context.device().kind == Device::Kind::automatic;
-  Snapshot snapshot{.dimension = rows.dimension,
-                    .options = options,
-                    .device = is_automatic ? rows.device : context.device(),
-                    .may_move = is_automatic};
-  checks::reachable("base", rows.device, snapshot.device);
-  const NewRows first(context, rows, tags, snapshot.highest_id);
-  describe(snapshot, first.tagged());
-  snapshot = rebuilt(context, snapshot, &first.tagged(), Merging::none);
-  snapshot.options.borrow = false;
+  checks::reachable("base", rows.device, context.device());
+  const NewRows first(context, rows, tags, -1);
+  Learned learned;
+  if (lists::is_approximate(options)) {
+    const engine::Site site(
+        context, lists::choose_list_device(context, rows.rows, rows.dimension, rows.device, options));
+    learned.quantizer = lists::train(site, rows, options);
+    learned.coding = learned.quantizer->encode(site, rows);
+  }
+  Snapshot snapshot = start(context, first, options, learned);
+  lists::refresh_defaults(context, snapshot);
   return snapshot;
+}
+
+Snapshot loaded_snapshot(const Context& context, const Vectors& rows, const IndexOptions& options,
+                         const RowTags& tags, const Learned& learned) {
+  return start(context, NewRows(context, rows, tags, -1), options, learned);
 }
 
 Snapshot with_rows(const Context& context, Snapshot snapshot, const Vectors& rows, const RowTags& tags,
@@ -150,12 +190,16 @@ Snapshot with_rows(const Context& context, Snapshot snapshot, const Vectors& row
   }
   if (const std::int64_t size = snapshot.size() + rows.rows; size > max_rows)
     throw InvalidInput(fmt::format("the index would have {} rows; it holds at most {}", size, max_rows));
-  try {
-    return rebuilt(context, snapshot, &added.tagged(), Merging::due);
-  } catch (const OutOfMemory&) {
-    if (std::ssize(snapshot.segments) == kernels::most_segments) throw;
+  lists::Coding coding;
+  if (snapshot.quantizer) {
+    const engine::Site site(context, snapshot.device);
+    site.wait();  // the caller's stream may still be writing host memory
+    lists::check_values(context, "base", rows);
+    coding = snapshot.quantizer->encode(site, rows);
   }
-  return rebuilt(context, snapshot, &added.tagged(), Merging::none);
+  snapshot = with_segment(context, snapshot, added.tagged(coding));
+  lists::refresh_defaults(context, snapshot);
+  return snapshot;
 }
 
 Snapshot without_ids(const Context& context, Snapshot snapshot, std::span<const std::int64_t> ids) {

@@ -198,8 +198,8 @@ struct Rebalance {
   }
 };
 
-using Job = std::variant<Survey, Convert, Quantize, Dequantize, Pack, Concatenate, AddCodewords, Residuals,
-                         ScaleAndShift, Multiply, SumByIndex, ExtendBeams, Rebalance>;
+using Job = std::variant<Survey, Convert, Normalize, Quantize, Dequantize, Pack, Concatenate, AddCodewords,
+                         Residuals, ScaleAndShift, Multiply, SumByIndex, ExtendBeams, Rebalance>;
 
 /// Does a job's items from `first` to before `end` on this thread.
 void run_on_cpu(const Job& job, std::int64_t first, std::int64_t end);

@@ -8,6 +8,7 @@
 #include <climits>
 
 #include "kernels/codecs/layout.hpp"
+#include "kernels/distance.hpp"
 #include "kernels/elements.hpp"
 #include "nearcode/views.hpp"
 
@@ -107,6 +108,37 @@ struct Convert {
         refused |= is_acceptable(value) ? 0 : -1;
         const double moved = value - (centre == nullptr ? 0.0 : centre[i]);
         to[row * from.dimension + i] = static_cast<float>(confine(moved * scale, -limit, limit));
+      }
+    });
+    if (refused != 0) bad.report(row);
+  }
+};
+
+/// Makes dense float32 rows of one length. A row that cosine counts as zero stays zero.
+struct Normalize {
+  Vectors from;
+  float* to;
+  BadRow bad = {};
+  double length = 1;
+
+  [[nodiscard]] std::int64_t items() const { return from.rows; }
+  [[nodiscard]] std::int64_t work_each() const { return 4 * from.dimension; }
+
+  template <class Team>
+  NEARCODE_SHARED void operator()(std::int64_t row, Team lanes) const {
+    int refused = 0;
+    with_elements(from.data, from.type, [&](const auto* values) {
+      values += row * from.row_stride;
+      double squares = 0;  // every lane has the whole sum
+      for (std::int64_t i = 0; i < from.dimension; ++i) {
+        const double value = widen(values[i * from.column_stride]);
+        squares = std::fma(value, value, squares);
+      }
+      const double scale = squares < least_squares_for_cosine ? 0 : length / std::sqrt(squares);
+      for (std::int64_t i = lanes.own; i < from.dimension; i += Team::count) {
+        const auto value = widen(values[i * from.column_stride]);
+        refused |= is_acceptable(value) ? 0 : -1;
+        to[row * from.dimension + i] = static_cast<float>(value * scale);
       }
     });
     if (refused != 0) bad.report(row);

@@ -43,11 +43,13 @@ Examples:
 
 constexpr const char* build_footer =
     R"(The index keeps the rows, the metric, and any ids and labels. Use it as the BASE of
-nearcode search, or load it in Python or C++.
+nearcode search, or load it in Python or C++. With --lists or --codec it is approximate, and
+unless it is tuned, its settings reach a recall of 0.95 on its own rows.
 
 Examples:
   nearcode build glove.txt --metric cosine -o glove.index
-  nearcode build base.npy --row-ids ids.npy --row-labels shops.txt -o base.index)";
+  nearcode build base.npy --row-ids ids.npy --row-labels shops.txt -o base.index
+  nearcode build base.npy --lists 4096 --codec pq32 --tune sample.npy -o base.index)";
 
 constexpr const char* convert_footer =
     R"(The names give the formats, which nearcode search --help lists. A value that would change
@@ -260,28 +262,54 @@ std::vector<CLI::Option*> add_tag_options(CLI::App& command, BaseArguments& base
                     "An integer label for each row of BASE, in place of a text file's own")};
 }
 
-void add_build(CLI::App& app, BuildArguments& arguments) {
-  CLI::App& command = *app.add_subcommand("build", "Save vectors as an index");
-  command.footer(build_footer);
-  add_value(command, "BASE", "FILE", arguments.base.path, parse_path, "The rows")->required();
-  add_value(command, "-o,--output", "FILE", arguments.output, parse_path, "The index to write")->required();
-  const CLI::Option* metric = add_value(command, "--metric", "METRIC", arguments.metric, parse_metric,
-                                        "As for search; sqeuclidean by default");
-  add_tag_options(command, arguments.base);
-  add_context_options(command, arguments.context);
-  add_read_options(command, arguments.base.options);
-  command.callback([&arguments, metric] {
-    arguments.base.has_metric = metric->count() > 0;
-    run_build(arguments);
-  });
-}
-
 double parse_number(const std::string& text) {
   double number = 0;
   const char* end = text.data() + text.size();
   const auto [stop, error] = std::from_chars(text.data(), end, number);
   if (error == std::errc() && stop == end) return number;
   throw InvalidInput(fmt::format("the value is '{}'; expected a number", text));
+}
+
+void add_approximation(CLI::App& command, BuildArguments& arguments) {
+  IndexOptions& index = arguments.index;
+  CLI::Option* codec = add_value(command, "--codec", "SPEC", index.codec, parse_codec,
+                                 "Search codes, such as pq32, and re-rank from the full rows");
+  CLI::Option* tune = add_value(command, "--tune", "QUERIES", arguments.tuning_queries.path, parse_path,
+                                "Choose the settings for queries like these");
+  for (CLI::Option* option :
+       {add_value(command, "--lists", "N", index.lists, whole_number<std::int64_t>(1, max_rows),
+                  "Cut the rows into N lists, of which a search probes the nearest"),
+        codec, command.add_flag("--drop-rows", arguments.drops_rows, "Keep the codes alone")->needs(codec),
+        add_value(command, "--seed", "S", index.seed, whole_number<std::uint64_t>(0), "The seed (default 0)"),
+        tune,
+        add_value(command, "--recall", "R", arguments.recall, parse_number,
+                  "The recall to tune for (default 0.99)")
+            ->needs(tune),
+        add_value(command, "-k", "N", arguments.k, whole_number<std::int64_t>(1, max_rows),
+                  "The k to tune for (default 10)")
+            ->needs(tune)}) {
+    option->group("Approximate search");
+  }
+}
+
+void add_build(CLI::App& app, BuildArguments& arguments) {
+  CLI::App& command = *app.add_subcommand("build", "Save vectors as an index");
+  command.footer(build_footer);
+  add_value(command, "BASE", "FILE", arguments.base.path, parse_path, "The rows")->required();
+  add_value(command, "-o,--output", "FILE", arguments.output, parse_path, "The index to write")->required();
+  const CLI::Option* metric = add_value(command, "--metric", "METRIC", arguments.index.metric, parse_metric,
+                                        "As for search; sqeuclidean by default");
+  add_tag_options(command, arguments.base);
+  add_context_options(command, arguments.context);
+  add_value(command, "--memory", "SIZE", arguments.context.memory_budget, parse_bytes,
+            "The most GPU memory, or CPU scratch memory, such as 256M");
+  add_approximation(command, arguments);
+  add_read_options(command, arguments.base.options);
+  command.callback([&arguments, metric] {
+    inherit(arguments.tuning_queries.options, arguments.base.options);
+    arguments.base.has_metric = metric->count() > 0;
+    run_build(arguments);
+  });
 }
 
 /// For `search`, once it has its other options.
@@ -342,6 +370,14 @@ void add_search(CLI::App& app, SearchArguments& arguments) {
   command.add_flag("-v,--verbose", arguments.verbose,
                    "Report the device, times and passes on standard error");
   add_filters_and_ranges(command, arguments);
+  for (CLI::Option* option :
+       {add_value(command, "--probes", "N", arguments.probing.probes, whole_number<std::int64_t>(1),
+                  "The nearest lists to search"),
+        add_value(command, "--rerank", "N", arguments.probing.rerank, whole_number<std::int64_t>(0),
+                  "The candidates to take from the codes and rank by the full rows; 0 for none")}) {
+    option->group("In place of an approximate index's own settings")
+        ->excludes("--radius", "--min-similarity", "--truth");
+  }
   add_read_options(command, arguments.base.options);
   add_query_options(command, arguments.queries.options);
   command.callback([&arguments, metric = command.get_option("--metric")] {

@@ -50,8 +50,10 @@ std::vector<std::int64_t> Base::number_the_labels() {
 }
 
 const Index& Base::build(const Context& context, const IndexOptions& options, bool needs_labels) {
+  IndexOptions borrowing = options;
+  borrowing.borrow = true;
   if (!loaded_) {
-    index_ = Index::load(context, arguments_.path, options);
+    index_ = Index::load(context, arguments_.path, borrowing);
     names_ = index_->label_names();
     if (arguments_.has_metric && index_->metric() != options.metric) {
       datasets::refuse(arguments_.path, fmt::format("it was built for {}, but --metric is {}",
@@ -68,8 +70,6 @@ const Index& Base::build(const Context& context, const IndexOptions& options, bo
   } else if (!loaded_->labels.empty() && (needs_labels || tags.ids)) {
     tags.labels = labels = number_the_labels();
   }
-  IndexOptions borrowing = options;
-  borrowing.borrow = true;
   index_.emplace(context, loaded_->vectors, borrowing, tags);
   index_->set_label_names(names_);
   return *index_;
@@ -112,14 +112,30 @@ std::int64_t Base::number_of(const std::string& label) {
 void run_build(const BuildArguments& arguments) {
   require_savable(arguments.output);
   const BaseArguments& input = arguments.base;
-  datasets::require_not_an_input(arguments.output,
-                                 {input.path, input.row_ids.value_or(""), input.row_labels.value_or("")});
+  datasets::require_not_an_input(
+      arguments.output,
+      {input.path, input.row_ids.value_or(""), input.row_labels.value_or(""), arguments.tuning_queries.path});
   const DeferredInterrupt interrupt;
   const Context context = Context(arguments.context).with_cancellation(DeferredInterrupt::is_pending);
   Base base(input);
-  // An index that is only saved needs no copy for a screen.
-  const Index& index = base.build(
-      context, {.metric = arguments.metric, .expected_queries = 0, .precision = Precision::float64}, true);
+  IndexOptions options = arguments.index;
+  options.keep_rows = !arguments.drops_rows;
+  const auto lists = std::get<std::int64_t>(options.lists);
+  if (lists > 0 || std::holds_alternative<CodecSpec>(options.codec)) {
+    if (base.vectors() == nullptr)
+      datasets::refuse(input.path, "it is a saved index; --lists and --codec are for vectors");
+    // Training, encoding and choosing the settings take about as long as so many exact searches.
+    options.expected_queries = 3 * lists + 4000;
+  } else if (base.vectors() != nullptr || arguments.tuning_queries.path.empty()) {
+    // An index that is only saved needs no copy for a screen.
+    options.expected_queries = 0;
+    options.precision = Precision::float64;
+  }
+  std::optional<datasets::LoadedVectors> queries;
+  if (const InputArguments& file = arguments.tuning_queries; !file.path.empty())
+    queries = load_watched("queries", file.path, file.options);
+  Index index = base.build(context, options, true).snapshot();
+  if (queries) index.tune(context, queries->vectors, arguments.recall, arguments.k);
   index.save(context, arguments.output);
 }
 

@@ -31,7 +31,11 @@ struct BaseArguments : InputArguments {
 struct BuildArguments {
   BaseArguments base;
   ContextOptions context;
-  Metric metric = Metric::sqeuclidean;
+  IndexOptions index;
+  bool drops_rows = false;
+  InputArguments tuning_queries;  ///< without a path the index is not tuned
+  double recall = 0.99;
+  std::int64_t k = 10;
   std::filesystem::path output;
 };
 
@@ -49,6 +53,7 @@ struct SearchArguments {
   bool wants_same_label = false;  ///< as the query has in its own file
   std::optional<double> radius;
   std::optional<double> min_similarity;
+  Probing probing;
   bool is_self = false;  ///< the base is its own queries
   bool verbose = false;
 };

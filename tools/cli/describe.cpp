@@ -52,6 +52,16 @@ void describe_index(const std::filesystem::path& path) {
       "format: nearcode index\nrows: {}\ndimension: {}\ntype: {}\nmetric: {}\nhighest id: {}\nlabels: {}\n",
       saved.rows, saved.dimension, to_string(saved.type), to_string(saved.metric), saved.highest_id,
       saved.has_labels ? "yes" : "no");
+  if (!saved.is_approximate()) return;
+  const Tuning& tuning = saved.tuning;
+  if (saved.lists > 0) fmt::print("lists: {}\nprobes: {}\n", saved.lists, tuning.probes);
+  if (saved.codec) {
+    fmt::print("codec: {}\nfull rows: {}\nrerank: {}\n", to_string(*saved.codec),
+               saved.keeps_rows ? "yes" : "no", tuning.rerank);
+  }
+  fmt::print("recall: {:.4f} of the {} nearest {}rows, on {}\n", tuning.recall, tuning.k,
+             tuning.of_decoded_rows ? "decoded " : "",
+             saved.measured_rows < 0 ? "the queries it was tuned for" : "its own rows");
 }
 
 /// A file that does not state its rows is read to count them.

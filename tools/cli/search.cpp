@@ -241,8 +241,9 @@ SearchReport run(const Context& context, const Index& index, Base& base, std::op
   const std::optional<double> radius =
       arguments.min_similarity ? index.radius_of_similarity(*arguments.min_similarity) : arguments.radius;
   if (!radius) {
-    return queries ? index.search(context, *queries, arguments.settings.k, sink, filter)
-                   : index.search_self(context, base.own_rows(context), arguments.settings.k, sink);
+    return queries ? index.search(context, *queries, arguments.settings.k, sink, filter, arguments.probing)
+                   : index.search_self(context, base.own_rows(context), arguments.settings.k, sink,
+                                       arguments.probing);
   }
   if (!queries) return index.near_duplicates(context, *radius, [&](Pairs& pairs) { sink.write(pairs); });
   return index.range_search(

@@ -4,6 +4,7 @@
 #include <nanobind/stl/filesystem.h>
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/string.h>
+#include <nanobind/stl/tuple.h>
 #include <nanobind/stl/vector.h>
 
 #include "index/file/reader.hpp"
@@ -69,23 +70,55 @@ struct HeldIndex {
   Index index;
 };
 
-void build(HeldIndex* self, const Context& shared, const Input& rows, const IndexOptions& options,
-           const MaybeIntegers& ids, const MaybeIntegers& labels, Stream stream) {
+/// The options of an approximate index, and the array that they view.
+struct Approximation {
+  void apply(IndexOptions& options) const {
+    options.lists = lists;
+    if (centroids) options.lists = sets_view("centroids", *centroids).first;
+    if (spec) options.codec = parse_codec(*spec);
+    if (codec) options.codec = *codec;
+    options.keep_rows = keep_rows;
+    options.seed = seed;
+  }
+
+  std::int64_t lists;
+  std::optional<Input> centroids;
+  std::optional<std::string> spec;
+  std::optional<Codec> codec;
+  bool keep_rows;
+  std::uint64_t seed;
+};
+
+void build(HeldIndex* self, const Context& shared, const Input& rows, IndexOptions options,
+           const Approximation& approximation, const MaybeIntegers& ids, const MaybeIntegers& labels,
+           Stream stream) {
   const Vectors base = base_view(rows);
+  approximation.apply(options);
   const RowTags tags{view("ids", ids), view("labels", labels)};
   Index index = run_interruptibly(
       shared, stream, [&](const Context& context) { return Index(context, base, options, tags); });
   new (self) HeldIndex{shared, options.borrow ? rows : Input(), std::move(index)};
 }
 
-TimedReport search(const HeldIndex& held, const HeldFilter* limits, const Input& queries, std::int64_t k,
+TimedReport search(const HeldIndex& held, const HeldFilter* limits, std::optional<std::int64_t> probes,
+                   std::optional<std::int64_t> rerank, const Input& queries, std::int64_t k,
                    const Output& distances, const Output& ids, Stream stream) {
   const Vectors vectors = queries_view(queries, held.index.dimension());
   const Results results = results_view(distances, ids, vectors.rows, k);
   const Filter filter = filter_of(limits);
   return run_search(held.context, stream, [&](const Context& context) {
-    return held.index.search(context, vectors, results, filter);
+    return held.index.search(context, vectors, results, filter, {probes, rerank});
   });
+}
+
+auto fields_of(const Tuning& tuning) {
+  return std::tuple(tuning.probes, tuning.rerank, tuning.recall, tuning.k, tuning.of_decoded_rows);
+}
+
+auto tune(HeldIndex& held, const Input& queries, double recall, std::int64_t k, Stream stream) {
+  const Vectors vectors = queries_view(queries, held.index.dimension());
+  return fields_of(
+      held.run(stream, [&](const Context& context) { return held.index.tune(context, vectors, recall, k); }));
 }
 
 nb::tuple range_search(const HeldIndex& held, const HeldFilter* limits, const Input& queries, double radius,
@@ -167,9 +200,9 @@ nb::bytes to_bytes(const HeldIndex& held) {
   return nb::bytes(bytes.data(), bytes.size());
 }
 
-HeldIndex load(const Context& shared, const Path& path) {
+HeldIndex load(const Context& shared, const Path& path, bool borrow) {
   return {shared, {}, run_interruptibly(shared, 0, [&](const Context& context) {
-            return Index::load(context, path);
+            return Index::load(context, path, {.borrow = borrow});
           })};
 }
 
@@ -187,9 +220,14 @@ void bind_index(nb::module_& module) {
   const auto may_be_none = nb::arg().none();
   nb::class_<HeldFilter>(module, "Filter")
       .def(nb::init<MaybeIntegers, MaybeIntegers, MaybeIntegers>(), may_be_none, may_be_none, may_be_none);
+  nb::class_<Approximation>(module, "Approximation")
+      .def(nb::init<std::int64_t, std::optional<Input>, std::optional<std::string>, std::optional<Codec>,
+                    bool, std::uint64_t>(),
+           needed, may_be_none, may_be_none, may_be_none, needed, needed);
   nb::class_<HeldIndex>(module, "Index")
-      .def("__init__", build, needed, needed, needed, may_be_none, may_be_none, needed)
-      .def("search", search, may_be_none, needed, needed, needed, needed, needed)
+      .def("__init__", build, needed, needed, needed, needed, may_be_none, may_be_none, needed)
+      .def("search", search, may_be_none, may_be_none, may_be_none, needed, needed, needed, needed, needed)
+      .def("tune", tune)
       .def("range_search", range_search, may_be_none, needed, needed, needed)
       .def("stream_range_search", stream_range_search, may_be_none, needed, needed, needed, needed)
       .def("near_duplicates", near_duplicates)
@@ -210,6 +248,12 @@ void bind_index(nb::module_& module) {
            })
       .def("save", save)
       .def("to_bytes", to_bytes)
+      .def("centroids", [](const HeldIndex& held) { return to_numpy(held.index.centroids()); })
+      .def_prop_ro("lists", [](const HeldIndex& held) { return held.index.lists(); })
+      .def_prop_ro(
+          "codec", [](const HeldIndex& held) { return held.index.codec(); }, nb::rv_policy::move)
+      .def_prop_ro("keeps_rows", [](const HeldIndex& held) { return held.index.keeps_rows(); })
+      .def_prop_ro("tuning", [](const HeldIndex& held) { return fields_of(held.index.tuning()); })
       .def_prop_ro("size", [](const HeldIndex& held) { return held.index.size(); })
       .def_prop_ro("dimension", [](const HeldIndex& held) { return held.index.dimension(); })
       .def_prop_ro("element_type", [](const HeldIndex& held) { return to_string(held.index.element_type()); })

@@ -6,7 +6,7 @@ from nearcode._contexts import clear_cache
 from nearcode._core import DeviceInfo, Pass, Report
 from nearcode._core import version as __version__
 from nearcode._files import read, read_batches, write
-from nearcode._index import Index
+from nearcode._index import Index, Tuning
 from nearcode._kmeans import KMeans, kmeans
 from nearcode._matrices import least_squares, pairwise
 from nearcode._saved import load
@@ -19,6 +19,7 @@ __all__ = [
     "KMeans",
     "Pass",
     "Report",
+    "Tuning",
     "__version__",
     "assign",
     "clear_cache",

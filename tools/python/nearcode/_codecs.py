@@ -169,8 +169,7 @@ def train_codec(
         beam: for `rq`, how many partial codes encoding keeps from stage to stage.
         parallel_weight: how many times the error along a row counts, in place of the metric's choice.
     """
-    if not 0 <= _integer("seed", seed) < 2**64:
-        raise ValueError(f"seed is {seed}; expected 0 to 2**64 - 1")
+    seed = _seed(seed)
     if sample is not None and _int32("sample", sample) < 1:
         raise ValueError(f"sample is {sample}; expected 1 or more")
     if parallel_weight == 0:
@@ -191,6 +190,13 @@ def load_codec(path: str | os.PathLike[str]) -> Codec:
 
 def _host_context() -> _core.Context:
     return context_for("cpu", 0, None)
+
+
+def _seed(seed: int) -> int:
+    seed = _integer("seed", seed)
+    if not 0 <= seed < 2**64:
+        raise ValueError(f"seed is {seed}; expected 0 to 2**64 - 1")
+    return seed
 
 
 def _int32(name: str, value: int) -> int:

@@ -48,6 +48,21 @@ class IndexOptions:
 class Filter:
     def __init__(self, allow: object, deny: object, labels: object, /) -> None: ...
 
+@final
+class Approximation:
+    def __init__(
+        self,
+        lists: int,
+        centroids: object,
+        spec: str | None,
+        codec: Codec | None,
+        keep_rows: bool,
+        seed: int,
+        /,
+    ) -> None: ...
+
+# Probes, candidates, recall, k, and whether the recall is of decoded rows.
+_Tuning: TypeAlias = tuple[int, int, float, int, bool]
 _Integers: TypeAlias = NDArray[np.int64]
 # Offsets, distances and ids.
 _Ranges: TypeAlias = tuple[_Integers, NDArray[np.float64], _Integers]
@@ -59,14 +74,25 @@ class Index:
         context: Context,
         rows: object,
         options: IndexOptions,
+        approximation: Approximation,
         ids: object,
         labels: object,
         stream: int,
         /,
     ) -> None: ...
     def search(
-        self, filter: Filter | None, queries: object, k: int, distances: object, ids: object, stream: int, /
+        self,
+        filter: Filter | None,
+        probes: int | None,
+        rerank: int | None,
+        queries: object,
+        k: int,
+        distances: object,
+        ids: object,
+        stream: int,
+        /,
     ) -> Report: ...
+    def tune(self, queries: object, recall: float, k: int, stream: int, /) -> _Tuning: ...
     def range_search(
         self, filter: Filter | None, queries: object, radius: float, stream: int, /
     ) -> _Ranges: ...
@@ -91,6 +117,15 @@ class Index:
     def snapshot(self) -> Index: ...
     def save(self, path: str, /) -> None: ...
     def to_bytes(self) -> bytes: ...
+    def centroids(self) -> NDArray[np.float32]: ...
+    @property
+    def lists(self) -> int: ...
+    @property
+    def codec(self) -> Codec | None: ...
+    @property
+    def keeps_rows(self) -> bool: ...
+    @property
+    def tuning(self) -> _Tuning: ...
     @property
     def element_type(self) -> str: ...
     @property
@@ -190,7 +225,7 @@ def least_squares(
     stream: int,
     /,
 ) -> int: ...
-def load_index(context: Context, path: str, /) -> Index: ...
+def load_index(context: Context, path: str, borrow: bool, /) -> Index: ...
 def index_from_bytes(context: Context, saved: bytes, /) -> Index: ...
 def saved_kind(path: str, /) -> str | None: ...
 def devices() -> list[DeviceInfo]: ...

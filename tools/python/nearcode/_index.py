@@ -3,12 +3,13 @@
 import functools
 import os
 from collections.abc import Callable, Iterable, Iterator
-from typing import Any, Self, TypeAlias, TypedDict, Unpack
+from typing import Any, NamedTuple, Self, TypeAlias, TypedDict, Unpack
 
 import numpy as np
 from numpy.typing import NDArray
 
 from nearcode import _core
+from nearcode._codecs import Codec, _int32, _seed
 from nearcode._contexts import context_for
 from nearcode._files import Path
 from nearcode._frameworks import Framework, common_stream, framework_of
@@ -28,8 +29,27 @@ class Filter(TypedDict, total=False):
     labels: Integers | None  # the label that a query's rows must have: one for each query, or one for all
 
 
+class Options(Filter, total=False):
+    """The keywords of a search. The two here take the place of an approximate index's defaults."""
+
+    probes: int | None  # the nearest lists to search
+    rerank: int | None  # the candidates to take from the codes and rank by the full rows; 0 for none
+
+
+class Tuning(NamedTuple):
+    """An index's default settings, and what they reached on the queries that they were chosen for."""
+
+    probes: int
+    rerank: int
+    recall: float
+    k: int
+    of_decoded_rows: bool  # there are no full rows, so the recall leaves out the codec's own loss
+
+
 class Index:
-    """Rows kept on one device for exact search. Threads may search and update an index at once.
+    """Rows kept on one device for search. Threads may search and update an index at once.
+
+    It is exact unless it has `lists` or a `codec`.
 
     Args:
         rows: a matrix with a vector in each row. It may have none.
@@ -38,6 +58,11 @@ class Index:
         device: `auto`, `cpu`, `cuda` or `cuda:N`.
         ids: distinct integers from 0 to 2^63 - 1, one for each row; by default its position.
         labels: an integer for each row, or one for all, which searches can be limited to.
+        lists: how many lists k-means cuts the rows into, or a matrix of their centroids.
+        codec: a spec such as "pq32", to search codes in place of the rows; or a trained `Codec`, which with
+            lists must be of the rows' differences from the centroids given.
+        keep_rows: with a codec, keep the full rows too, in host memory, for re-ranking, ranges and `get`.
+        seed: of the training, and of the sample on which the default settings are chosen.
         memory: a budget for this index alone, in bytes or as a size such as "256M".
         threads: the most threads that a call computes on; 0 is every core.
         borrow: refer to `rows`, which must then stay unchanged, instead of copying them.
@@ -52,6 +77,10 @@ class Index:
         *,
         ids: Integers | None = None,
         labels: Integers | None = None,
+        lists: int | Array | None = None,
+        codec: str | Codec | None = None,
+        keep_rows: bool = True,
+        seed: int = 0,
         memory: int | str | None = None,
         threads: int = 0,
         borrow: bool = False,
@@ -63,25 +92,45 @@ class Index:
         options = _core.IndexOptions(str(metric), bool(borrow), str(route), str(precision))
         call = _Arguments(rows, "base")
         tags = call.integers(ids, "ids"), call.labels(labels)
-        self._index = _core.Index(context, call.export(), options, *tags, call.stream or 0)
+        if not isinstance(codec, str | Codec | None):
+            raise TypeError(f"codec is {codec!r}; expected a spec such as 'pq32', or a Codec")
+        coding = (None, codec._codec) if isinstance(codec, Codec) else (codec, None)
+        approximation = _core.Approximation(*call.lists(lists), *coding, bool(keep_rows), _seed(seed))
+        self._index = _core.Index(context, call.export(), options, approximation, *tags, call.stream or 0)
 
     def search(
-        self, queries: Array, k: int = 10, *, distance_type: DistanceType = "float32", **only: Unpack[Filter]
+        self,
+        queries: Array,
+        k: int = 10,
+        *,
+        distance_type: DistanceType = "float32",
+        **options: Unpack[Options],
     ) -> tuple[Array, Array]:
         """The distances and ids of the `k` nearest rows of each query, nearest first.
 
         Both are of the queries' framework and on their device, with shape (queries, k), or (k,) for a single
         vector. Where fewer than `k` rows pass `allow`, `deny` and `labels`, id -1 and the worst distance fill
-        the rest.
+        the rest. `probes` and `rerank` set how far an approximate index searches.
         """
-        return self.search_with_report(queries, k, distance_type=distance_type, **only)[:2]
+        return self.search_with_report(queries, k, distance_type=distance_type, **options)[:2]
 
     def search_with_report(
-        self, queries: Array, k: int = 10, *, distance_type: DistanceType = "float32", **only: Unpack[Filter]
+        self,
+        queries: Array,
+        k: int = 10,
+        *,
+        distance_type: DistanceType = "float32",
+        **options: Unpack[Options],
     ) -> tuple[Array, Array, _core.Report]:
         """The results of `search`, and the passes that it took."""
         call = _Arguments(queries, "queries")
-        search = functools.partial(self._index.search, call.filter(**only) if only else None)
+        probes, rerank = (
+            _count("probes", options.pop("probes", None)),
+            _count("rerank", options.pop("rerank", None)),
+        )
+        search = functools.partial(
+            self._index.search, call.filter(**options) if options else None, probes, rerank
+        )
         return _run(search, call.framework, call.vectors, k, distance_type, call.stream)
 
     def search_batches(
@@ -90,16 +139,24 @@ class Index:
         k: int = 10,
         *,
         distance_type: DistanceType = "float32",
-        **only: Unpack[Filter],
+        **options: Unpack[Options],
     ) -> Iterator[tuple[Array, Array]]:
         """The results of `search` for each batch, which is not read until they are asked for."""
         for number, batch in enumerate(batches):
             try:
-                results = self.search(batch, k, distance_type=distance_type, **only)
+                results = self.search(batch, k, distance_type=distance_type, **options)
             except (TypeError, ValueError) as error:
                 error.add_note(f"in batch {number}, counting from 0")
                 raise
             yield results
+
+    def tune(self, queries: Array, recall: float = 0.99, k: int = 10) -> Tuning:
+        """Makes the defaults the cheapest settings that give such queries this recall, and returns them.
+
+        They are saved with the index. A thousand queries are plenty. An exact index stays as it is.
+        """
+        call = _Arguments(queries, "queries")
+        return Tuning(*self._index.tune(call.export(), float(recall), _int32("k", k), call.stream or 0))
 
     def range_search(
         self,
@@ -233,8 +290,43 @@ class Index:
         """Where the rows are: `cpu` or `cuda:N`."""
         return self._index.device
 
+    @property
+    def lists(self) -> int:
+        """Their number, or 0."""
+        return self._index.lists
+
+    @property
+    def centroids(self) -> NDArray[np.float32] | None:
+        """A copy, with a row for each list."""
+        return self._index.centroids().reshape(self.lists, -1) if self.lists else None
+
+    @property
+    def codec(self) -> Codec | None:
+        codec = self._index.codec
+        return None if codec is None else Codec._holding(codec)
+
+    @property
+    def keeps_rows(self) -> bool:
+        return self._index.keeps_rows
+
+    @property
+    def tuning(self) -> Tuning:
+        """Until `tune` is called, it is chosen for a recall of 0.95 on the index's own rows."""
+        return Tuning(*self._index.tuning)
+
+    @property
+    def probes(self) -> int:
+        return self.tuning.probes
+
+    @property
+    def rerank(self) -> int:
+        return self.tuning.rerank
+
     def __repr__(self) -> str:
-        return f"<nearcode.Index of {len(self)} x {self.dimension}, {self.metric}, on {self.device}>"
+        lists = f", {self.lists} lists" if self.lists else ""
+        codec = f", {self.codec.spec}" if self.codec else ""
+        shape = f"{len(self)} x {self.dimension}"
+        return f"<nearcode.Index of {shape}, {self.metric}{lists}{codec}, on {self.device}>"
 
     def __copy__(self) -> Self:
         return self.snapshot()
@@ -258,6 +350,10 @@ class Index:
         if radius is None and min_similarity is not None:
             return self._index.radius_of_similarity(float(min_similarity))
         raise TypeError(f"radius is {radius} and min_similarity is {min_similarity}; expected one of them")
+
+
+def _count(name: str, value: int | None) -> int | None:
+    return None if value is None else _int32(name, value)
 
 
 def _rounded(distances: NDArray[np.float64], distance_type: DistanceType) -> NDArray[Any]:
@@ -292,6 +388,19 @@ class _Arguments:
     def labels(self, values: Integers | None) -> object:
         is_one_for_all = isinstance(values, int | np.integer)
         return self.integers(np.full(self.count(), values) if is_one_for_all else values, "labels")
+
+    def lists(self, lists: int | Array | None) -> tuple[int, object]:
+        """Their number, or their centroids."""
+        if not isinstance(lists, list | tuple) and not getattr(lists, "ndim", 0):
+            return _count("lists", lists) or 0, None
+        framework = framework_of(lists)
+        centroids = framework.accept(lists, "centroids")
+        if centroids.ndim != 2:
+            raise ValueError(
+                f"the shape of the centroids is {tuple(centroids.shape)}; expected (lists, dimension)"
+            )
+        self.stream = common_stream(framework, centroids, self.stream)
+        return 0, framework.export(centroids)
 
     def filter(
         self,

@@ -11,12 +11,20 @@ from nearcode._index import Index
 from nearcode._search import _integer
 
 
-def load(path: Path, device: str = "auto", *, memory: int | str | None = None, threads: int = 0) -> Any:
+def load(
+    path: Path,
+    device: str = "auto",
+    *,
+    memory: int | str | None = None,
+    threads: int = 0,
+    borrow: bool = False,
+) -> Any:
     """The `Index` or the `Codec` in a file. Every byte of it is checked, and it is not needed afterwards.
 
-    The other arguments are those of `Index`, and do not matter to a codec.
+    The other arguments are those of `Index`, and do not matter to a codec. With `borrow`, an index that has
+    a codec reads its rows and codes from the mapped file, which must then not be changed in place.
     """
     if _core.saved_kind(os.fspath(path)) == "codec":
         return load_codec(path)
     place = str(device), _integer("threads", threads), memory
-    return Index._wrap(_core.load_index(context_for(*place), os.fspath(path)), place)
+    return Index._wrap(_core.load_index(context_for(*place), os.fspath(path), bool(borrow)), place)

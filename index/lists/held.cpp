@@ -1,0 +1,83 @@
+#include "index/lists/held.hpp"
+
+#include <random>
+
+#include "engine/copy.hpp"
+#include "engine/segments.hpp"
+#include "index/codecs/training.hpp"
+#include "index/live/selection.hpp"
+
+namespace nearcode::lists {
+
+Held allocate(const Site& site, ElementType type, std::int64_t rows, std::int64_t dimension) {
+  const auto memory = std::make_shared<const engine::Array<std::byte>>(site.array<std::byte>(
+      rows * dimension * static_cast<std::int64_t>(size_of(type)), "the rows of an approximate index"));
+  return {{memory->data(), type, rows, dimension, site.device()}, memory};
+}
+
+Held copied(const Site& site, const Vectors& from) {
+  Held copy = allocate(site, from.type, from.rows, from.dimension);
+  if (from.rows > 0) site.bring(from, copy.to_fill());
+  site.wait();
+  return copy;
+}
+
+Held picked(const Context& context, const Vectors& from, std::span<const std::int32_t> rows) {
+  const Site home = home_of(context, from.device);
+  const bool fits = rows.size() * engine::row_bytes(from) <= home.room() / 4;
+  Held copy =
+      allocate(fits ? home : Site(context, Device::cpu()), from.type, std::ssize(rows), from.dimension);
+  live::Selection selection{.sources = {from}};
+  for (const std::int32_t row : rows) selection.append(0, row, 1);
+  selection.copy(home, 0, selection.rows, copy.to_fill(), from.type, copy.view.device);
+  return copy;
+}
+
+std::vector<std::int32_t> draw(std::int64_t size, std::int64_t count, std::uint64_t seed) {
+  std::mt19937_64 random(seed);
+  std::vector<std::int32_t> chosen(count);
+  for (std::int64_t i = 0; i < count; ++i) {
+    const std::int64_t first = i * size / count;
+    chosen[i] = static_cast<std::int32_t>(first + random() % ((i + 1) * size / count - first));
+  }
+  return chosen;
+}
+
+void check_values(const Context& context, const char* what, const Vectors& rows) {
+  if (rows.rows == 0) return;
+  engine::check_memory(what, rows.data, rows.device);
+  if (size_of(rows.type) == 1) return;
+  try {
+    const codecs::Training checked(home_of(context, rows.device), rows, 0, 0);
+  } catch (const engine::RefusedValue& error) {
+    engine::refuse_value(what, error.row);
+  }
+}
+
+HeldResults::HeldResults(const Site& site, std::int64_t queries, std::int64_t k, ElementType distance_type) {
+  view_.distance_type = distance_type;
+  view_.queries = queries;
+  view_.k = k;
+  memory_ = site.array<std::byte>(queries * static_cast<std::int64_t>(engine::row_bytes(view_)),
+                                  "a batch of results");
+  view_ = engine::results_in(memory_.data(), view_, site.device());
+}
+
+void HeldResults::put_back(const Context& context, std::span<const std::int32_t> places,
+                           const Results& to) const {
+  std::vector<std::int32_t> from(to.queries, -1);
+  for (std::int32_t query = 0; query < std::ssize(places); ++query) from[places[query]] = query;
+  live::Selection selection;
+  for (std::int32_t place = 0; place < to.queries; ++place)
+    selection.append(from[place] < 0 ? 0 : 1, from[place] < 0 ? place : from[place], 1);
+  // The other queries' results are copied onto themselves.
+  const auto copy = [&](const void* own, void* all, ElementType type) {
+    selection.sources = {Vectors(all, type, to.queries, to.k, view_.device),
+                         Vectors(own, type, view_.queries, to.k, view_.device)};
+    selection.copy(Site(context, view_.device), 0, to.queries, all, type, view_.device);
+  };
+  copy(view_.ids, to.ids, ElementType::float64);  // only the size of an element matters
+  copy(view_.distances, to.distances, to.distance_type);
+}
+
+}  // namespace nearcode::lists

@@ -1,0 +1,15 @@
+// Chooses an approximate index's settings for a recall, by measuring its searches against exact ones.
+#pragma once
+
+#include "index/live/snapshot.hpp"
+
+namespace nearcode::lists {
+
+/// Sets the defaults from the caller's queries, whose shape has been checked.
+void tune(const Context& context, live::Snapshot& snapshot, const Vectors& queries, double recall,
+          std::int64_t k);
+
+/// Sets the defaults of an approximate index from its own rows, unless it is tuned or has grown little since.
+void refresh_defaults(const Context& context, live::Snapshot& snapshot);
+
+}  // namespace nearcode::lists
