@@ -2,9 +2,10 @@
 
 #include <random>
 
+#include "engine/backend.hpp"
 #include "engine/copy.hpp"
 #include "engine/segments.hpp"
-#include "index/codecs/training.hpp"
+#include "index/codecs/batches.hpp"
 #include "index/live/selection.hpp"
 
 namespace nearcode::lists {
@@ -47,8 +48,15 @@ void check_values(const Context& context, const char* what, const Vectors& rows)
   if (rows.rows == 0) return;
   engine::check_memory(what, rows.data, rows.device);
   if (size_of(rows.type) == 1) return;
+  using codecs::jobs::Survey;
+  const Site home = home_of(context, rows.device);
+  const codecs::Batches batches(home, rows, {}, 0);
+  const auto ranges = home.array<float>(
+      2 * divide_up(batches.capacity(), Survey::chunk_rows) * rows.dimension, "the ranges of columns");
   try {
-    const codecs::Training checked(home_of(context, rows.device), rows, 0, 0);
+    batches.run([&](const codecs::Batches::Batch& batch) {
+      engine::run(home, Survey{batch.input, ranges.data(), batch.bad});
+    });
   } catch (const engine::RefusedValue& error) {
     engine::refuse_value(what, error.row);
   }
