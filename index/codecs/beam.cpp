@@ -90,8 +90,11 @@ void BeamSearch::extend(const MatrixView<const float>& rows, const float* codebo
                   jobs::Residuals{left, from, width, stage.number, codewords, codebooks, residuals_.data()});
       left = reading(matrix(site_, residuals_.data(), count * width, rows.columns));
     }
-    engine::run(site_, jobs::Multiply{left, matrix(site_, stage.columns.data(), rows.columns, codewords),
-                                      matrix(site_, terms_.data(), left.rows, codewords), is_direct});
+    engine::run(site_, jobs::Multiply{.left = left,
+                                      .right = matrix(site_, stage.columns.data(), rows.columns, codewords),
+                                      .out = matrix(site_, terms_.data(), left.rows, codewords),
+                                      .of_differences = is_direct,
+                                      .may_skip_zeros = !is_direct});
     const bool is_last = stage.number + 1 == parts_.spec.books;
     engine::run(site_, jobs::ExtendBeams{.rows = count,
                                          .from = from,

@@ -130,7 +130,10 @@ void encode_product(const Site& site, const CodecParts& parts, const Vectors& ro
       } else {
         engine::run(site, jobs::Convert{input, converted.data, batch.bad});
       }
-      engine::run(site, jobs::Multiply{left, matrix(site, rotation.data(), dimension, dimension), rotated});
+      engine::run(site, jobs::Multiply{.left = left,
+                                       .right = matrix(site, rotation.data(), dimension, dimension),
+                                       .out = rotated,
+                                       .may_skip_zeros = true});
       input = rotated;
     }
     const jobs::Indices indices = all_indices.first(input.rows);

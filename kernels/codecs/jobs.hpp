@@ -29,6 +29,9 @@ struct Multiply {
   MatrixView<const float> right;
   MatrixView<float> out;
   bool of_differences = false;
+  /// Lets a product whose column strides are 1 leave out the terms of zeros in `left`. Where `right` is
+  /// finite, that can change nothing but the sign of a result that is zero.
+  bool may_skip_zeros = false;
 
   [[nodiscard]] std::int64_t items() const { return divide_up(left.rows, item_rows); }
   [[nodiscard]] std::int64_t work_each() const { return item_rows * right.rows * right.columns / 8; }

@@ -1,6 +1,9 @@
 // Compiles the codecs' jobs once for each instruction set, and picks one at run time.
 #include <algorithm>
 #include <array>
+#include <bit>
+#include <cstring>
+#include <span>
 
 #include "kernels/codecs/jobs.hpp"
 #include "kernels/cpu/targets.hpp"
@@ -19,6 +22,7 @@ namespace hn = hwy::HWY_NAMESPACE;
 
 // clang-format off
 #include "kernels/cpu/multiply.inl.hpp"
+#include "kernels/cpu/sparse_multiply.inl.hpp"
 #include "kernels/cpu/choices.inl.hpp"
 // clang-format on
 
@@ -27,6 +31,21 @@ template <class Step>
 HWY_NOINLINE HWY_FLATTEN void run_items(const Step& shared, std::int64_t first, std::int64_t end) {
   const Step step = shared;
   for (std::int64_t item = first; item < end; ++item) step(item, Lanes<1>{0});
+}
+
+void run_items(const Multiply& job, std::int64_t first, std::int64_t end) {
+  const std::int64_t end_row = std::min(end * Multiply::item_rows, job.left.rows);
+  Multiply block = job;
+  for (std::int64_t row = first * Multiply::item_rows; row < end_row; row += block.left.rows) {
+    // Each block copies the whole right matrix, which a few rows left over would not repay.
+    const std::int64_t rows = end_row - row < 2 * block_rows ? end_row - row : block_rows;
+    block.left = part_of(job.left, row, 0, rows, job.left.columns);
+    block.out = part_of(job.out, row, 0, rows, job.out.columns);
+    const std::int64_t strips = job.right.columns / strip_columns;
+    const bool skips = job.may_skip_zeros && strips > 0 && is_sparse(block.left);
+    if (skips) multiply_sparse(block, strips);
+    multiply_dense(block, skips ? strips * strip_columns : 0);
+  }
 }
 
 void run_items(const SumByIndex& job, std::int64_t first, std::int64_t end) {

@@ -103,17 +103,14 @@ void multiply_panel(const MatrixView<const float>& left, const Panel& panel, con
   }
 }
 
-void run_items(const Multiply& job, std::int64_t first, std::int64_t end) {
+/// The columns from `first` on, of a job that is one block.
+void multiply_dense(const Multiply& job, std::int64_t first) {
   alignas(64) Panel panel;
-  const std::int64_t end_row = std::min(end * Multiply::item_rows, job.left.rows);
-  for (std::int64_t row = first * Multiply::item_rows; row < end_row; row += block_rows) {
-    const std::int64_t rows = std::min(block_rows, end_row - row);
-    for (std::int64_t i = 0; i < job.right.rows; i += panel_depth) {
-      for (std::int64_t column = 0; column < job.right.columns; column += tile_columns) {
-        copy_to_tile(part_of(job.right, i, column, panel_depth, tile_columns), panel);
-        multiply_panel(part_of(job.left, row, i, rows, panel_depth), panel,
-                       part_of(job.out, row, column, rows, tile_columns), i > 0, job.of_differences);
-      }
+  for (std::int64_t i = 0; i < job.right.rows; i += panel_depth) {
+    for (std::int64_t column = first; column < job.right.columns; column += tile_columns) {
+      copy_to_tile(part_of(job.right, i, column, panel_depth, tile_columns), panel);
+      multiply_panel(part_of(job.left, 0, i, job.left.rows, panel_depth), panel,
+                     part_of(job.out, 0, column, job.left.rows, tile_columns), i > 0, job.of_differences);
     }
   }
 }

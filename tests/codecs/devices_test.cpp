@@ -1,4 +1,6 @@
 // The same bits on every device and instruction set, with any threads and any budget.
+#include <algorithm>
+#include <cmath>
 #include <cstring>
 #include <thread>
 
@@ -45,6 +47,18 @@ TEST_P(SameCodes, AsOneThreadOfTheCpuUnderAnyBudget) {
   EXPECT_LE(tight.peak_memory(device()), budget);
 }
 
+TEST_P(SameCodes, FromRowsWithManyZeros) {
+  const Table& values = normal(1000, 139, 1);
+  const Table rows(1000, 139,
+                   [&](std::int64_t row, std::int64_t i) { return std::max(values.at(row, i), 0.0); });
+  const Context alone({.device = Device::cpu(), .threads = 1});
+  for (const char* spec : {"opq20x4", "rq3x7"}) {
+    const Codec codec(random_parts(spec, 139));
+    EXPECT_EQ(encoded(Context({.device = device(), .threads = 3}), codec, rows), encoded(alone, codec, rows))
+        << spec;
+  }
+}
+
 TEST_P(SameCodes, FromTrainingToo) {
   expect_same(trained(Context({.device = device(), .threads = 3}), 1500, 131),
               trained(Context({.device = Device::cpu(), .threads = 1}), 1500, 131));
@@ -85,6 +99,26 @@ class CodecTargets : public TargetTest {
 TEST_P(CodecTargets, GiveTheSameBits) {
   expect_same(outputs(cpu(), 50), best_outputs());
   expect_same(trained(cpu(), 200, 21), best_trained());
+}
+
+TEST_P(CodecTargets, LeaveOutZerosAndChangeNoCode) {
+  // Values this small are lost in every sum, but are not left out.
+  const auto rows_with = [](double filler) {
+    Random random(4);
+    return Table(60, 139, [&](std::int64_t row, std::int64_t) {
+      return row == 1 || (row != 2 && random.below(3) > 0) ? filler : random.normal();
+    });
+  };
+  Table rows = rows_with(0);
+  for (const char* spec : {"opq20x4", "rq3x7"}) {
+    const Codec codec(random_parts(spec, 139));
+    EXPECT_EQ(encoded(cpu(), codec, rows), encoded(cpu(), codec, rows_with(1e-30))) << spec;
+  }
+  rows.set(41, 100, NAN);
+  const Codec square(random_parts("opq2x2", 128));
+  Vectors narrower = rows.view();
+  narrower.dimension = 128;
+  EXPECT_TRUE(throws<InvalidInput>([&] { encoded(cpu(), square, narrower); }, {"row 41 "}));
 }
 
 NEARCODE_ON_EVERY_TARGET(CodecTargets);
