@@ -113,7 +113,9 @@ void encode_product(const Site& site, const CodecParts& parts, const Vectors& ro
   const Mirror rotation(site, parts.rotation);
   const Mirror columns(site, host_columns);
 
-  const int copies = (rotates || is_score_aware ? 1 : 0) + (rotates ? 1 : 0);
+  const bool is_plain = rows.type == ElementType::float32 && rows.column_stride == 1;
+  const int conversions = (rotates && !is_plain) || is_score_aware ? 1 : 0;
+  const int copies = conversions + (rotates ? 1 : 0);
   const Batches batches(site, rows, codes, 8 * split.filled_books() + 4 * copies * dimension);
   const IndexArray all_indices(site, split, batches.capacity());
   const auto scratch = site.array<float>(copies * batches.capacity() * dimension, "a codec's batch");
@@ -121,10 +123,11 @@ void encode_product(const Site& site, const CodecParts& parts, const Vectors& ro
     Vectors input = batch.input;
     const auto converted = matrix(site, scratch.data(), input.rows, dimension);
     if (rotates) {
-      const auto rotated = matrix(site, scratch.data() + input.rows * dimension, input.rows, dimension);
+      const auto rotated =
+          matrix(site, scratch.data() + conversions * input.rows * dimension, input.rows, dimension);
       // Rows that need no converting need no check either: a bad value spoils the rotated row, which gets -1.
       MatrixView<const float> left = reading(converted);
-      if (input.type == ElementType::float32 && input.column_stride == 1) {
+      if (is_plain) {
         left.data = static_cast<const float*>(input.data);
         left.row_stride = input.row_stride;
       } else {
