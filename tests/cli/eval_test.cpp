@@ -1,4 +1,5 @@
 #include <nlohmann/json.hpp>
+#include <random>
 
 #include "nearcode/context.hpp"
 #include "tests/cli/shell.hpp"
@@ -51,6 +52,29 @@ TEST_F(Eval, ReportsRecallSpeedAndMemory) {
   EXPECT_TRUE(
       mentions(output_of(eval + "truth.ivecs -k 1 --query-rows 1 --single-queries 0"),
                {"base.fvecs: 4 x 2, 1 queries, euclidean, k = 1\n", "queries/s", "\nnearcode  1.0000"}));
+}
+
+TEST_F(Eval, SweepsTheSettingsOfAnApproximateIndex) {
+  std::vector<float> rows(2000 * 8);
+  std::mt19937 random(1);
+  for (float& value : rows) value = std::normal_distribution<float>()(random);
+  save("base.fvecs", vecs_file(8, rows));
+  save("queries.fvecs", vecs_file(8, std::vector<float>(rows.begin() + 3, rows.begin() + 3 + 100 * 8)));
+  output_of("nearcode search base.fvecs queries.fvecs --ids found.ivecs");
+  const std::string command = eval + "found.ivecs --device cpu --single-queries 2 --lists 32";
+
+  const Json runs = report_of(command)["runs"];
+  ASSERT_GE(runs.size(), 6);
+  EXPECT_EQ(runs[0]["recall"], 1);
+  EXPECT_EQ(runs[1]["name"], "defaults");
+  EXPECT_EQ(runs[2]["tool"], "nearcode,cpu,lists=32");
+  EXPECT_EQ(runs[2]["name"], "probes=1");
+  EXPECT_LT(runs[2]["recall"], 0.8);
+  for (std::size_t i = 3; i < runs.size(); ++i) EXPECT_GE(runs[i]["recall"], runs[i - 1]["recall"]);
+  EXPECT_GE(runs.back()["recall"], 0.99);
+
+  EXPECT_TRUE(mentions(output_of(command + " --codec pq4x4"),
+                       {"probes=1 rerank=0\n", "probes=2 rerank=160\n", "0.999+\n", "b  nearcode,cpu,lists=32,pq4x4\n"}));
 }
 
 TEST_F(Eval, ShowsProgressOnATerminalAndWipesIt) {

@@ -11,7 +11,7 @@ add_executable(nearcode_cli
   describe.cpp
   download.cpp
   eval.cpp
-  eval_report.cpp
+  eval_report.cpp eval_runs.cpp
   fetch.cpp
   info.cpp
   launch.cpp

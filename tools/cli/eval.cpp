@@ -1,11 +1,8 @@
 #include <fmt/format.h>
-#include <unistd.h>
 
 #include <algorithm>
 #include <cmath>
-#include <fstream>
 #include <numeric>
-#include <thread>
 
 #include "datasets/benchmark_file.hpp"
 #include "datasets/file.hpp"
@@ -19,10 +16,6 @@ namespace {
 
 using datasets::LoadedVectors;
 using datasets::NeighborLists;
-
-/// The whole batch is searched this many times, or fewer once they have taken this long. The best counts.
-constexpr int most_batches = 5;
-constexpr double batches_ms = 1000;
 
 struct Problem {
   LoadedVectors base;
@@ -97,89 +90,6 @@ std::int64_t choose_k(const EvalArguments& arguments, const std::vector<Neighbor
   return k;
 }
 
-/// Each is the least time that so large a share of the calls kept within.
-void note_latencies(Run& run, std::vector<double> milliseconds) {
-  if (milliseconds.empty()) return;
-  std::ranges::sort(milliseconds);
-  const auto percentile = [&](std::size_t percent) {
-    return milliseconds[(milliseconds.size() * percent - 1) / 100];
-  };
-  run.median_ms = percentile(50);
-  run.p99_ms = percentile(99);
-}
-
-/// Not the peak from getrusage, which includes that of whatever program started this one.
-std::size_t resident_bytes() {
-  std::size_t mapped_pages = 0;
-  std::size_t resident_pages = 0;
-  if (!(std::ifstream("/proc/self/statm") >> mapped_pages >> resident_pages))
-    datasets::fail_to("read", "/proc/self/statm");
-  return resident_pages * ::getpagesize();
-}
-
-/// The least milliseconds that all the queries took. One call does not tell how far it has come, and
-/// splitting it would change what is measured.
-double time_batch(const Context& context, const Index& index, const Vectors& queries,
-                  const Results& results) {
-  Progress progress("timing all the queries");
-  const Context watching = context.with_cancellation([&progress, caller = std::this_thread::get_id()] {
-    if (std::this_thread::get_id() == caller) progress.show_time();
-    return false;
-  });
-  std::vector<double> batches;
-  while (batches.size() < most_batches && std::reduce(batches.begin(), batches.end()) < batches_ms) {
-    Stopwatch stopwatch;
-    index.search(watching, queries, results);
-    batches.push_back(stopwatch.lap());
-  }
-  return std::ranges::min(batches);
-}
-
-/// The milliseconds of up to `most` calls with one query each, spread evenly over the queries.
-std::vector<double> time_singles(const Context& context, const Index& index, const Vectors& queries,
-                                 const Results& results, std::int64_t most) {
-  const auto time = [&](std::int64_t query) {
-    Stopwatch stopwatch;
-    index.search(context, queries.slice(query, 1), results.slice(query, 1));
-    return stopwatch.lap();
-  };
-  const std::int64_t count = std::min(most, queries.rows);
-  if (count > 0) time(0);  // one query may take other kernels, which load at first use
-  Progress progress("timing single queries");
-  std::vector<double> singles(count);
-  for (std::int64_t i = 0; i < count; ++i) {
-    singles[i] = time(i * queries.rows / count);
-    progress.show(i + 1, static_cast<double>(i + 1) / static_cast<double>(count));
-  }
-  return singles;
-}
-
-/// Times nearcode from host memory to host memory, and leaves its answer in `ids`.
-Run time_search(const Problem& problem, const EvalArguments& arguments, std::int64_t k,
-                std::vector<std::int64_t>& ids) {
-  const Vectors& queries = problem.queries.vectors;
-  const Context context(arguments.settings.context);
-  IndexOptions options = arguments.settings.index;
-  options.metric = problem.metric.metric;
-  options.borrow = true;
-  const auto build = [&] { return Index(context, problem.base.vectors, options); };
-  build();  // starts the device, and brings a mapped file into memory
-  Stopwatch stopwatch;
-  const Index index = build();
-  Run run{.tool = "nearcode", .name = to_string(index.device()), .build_ms = stopwatch.lap()};
-
-  ids.resize(queries.rows * k);
-  std::vector<float> distances(ids.size());
-  const Results results(distances.data(), ids.data(), queries.rows, k);
-  run.queries_per_second =
-      1e3 * static_cast<double>(queries.rows) / time_batch(context, index, queries, results);
-  note_latencies(run, time_singles(context, index, queries, results, arguments.single_queries));
-
-  run.host_bytes = resident_bytes();
-  if (index.device().is_cuda()) run.gpu_bytes = context.peak_memory(index.device());
-  return run;
-}
-
 /// Another tool's run, with the times that the user or its file gives.
 Run describe_run(const NeighborLists& results, std::int64_t queries, std::optional<double> seconds) {
   datasets::RunNotes notes = datasets::notes_of(results.path);
@@ -225,12 +135,8 @@ void run_eval(const EvalArguments& arguments) {
                      arguments.seconds.empty() ? std::nullopt : std::optional(arguments.seconds[i - 1])));
     runs.back().recall = judge.recall(files[i]);
   }
-  std::vector<std::int64_t> ids;
-  Run ours = time_search(problem, arguments, k, ids);
-  const NeighborLists found = datasets::lists_of(std::move(ids), k);
-  judge.refuse_omissions(found);
-  ours.recall = judge.recall(found);
-  runs.insert(runs.begin(), ours);
+  const std::vector<Run> ours = time_nearcode({arguments, base, queries, problem.metric.metric, k, judge});
+  runs.insert(runs.begin(), ours.begin(), ours.end());
 
   const Evaluation evaluation{
       .set = arguments.files.front().filename(),
@@ -240,6 +146,7 @@ void run_eval(const EvalArguments& arguments) {
       .runs = std::move(runs)};
   if (!evaluation.warning.empty()) fmt::print(stderr, "nearcode: warning: {}\n", evaluation.warning);
   fmt::print("{}", arguments.as_json ? to_json(evaluation) : to_table(evaluation));
+  if (ours.size() > 1 && !arguments.as_json) fmt::print("\n{}", to_curve(evaluation));
 }
 
 }  // namespace nearcode::cli

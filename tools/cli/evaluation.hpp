@@ -46,6 +46,21 @@ struct Run {
   std::optional<std::size_t> gpu_bytes = {};
 };
 
+/// Each is the least time that so large a share of the calls kept within.
+void note_latencies(Run& run, std::vector<double> milliseconds);
+
+struct Trial {
+  const EvalArguments& arguments;
+  Vectors base;
+  Vectors queries;
+  Metric metric;
+  std::int64_t k;
+  const datasets::Judge& judge;
+};
+
+/// The exact search's run. With lists or a codec, the runs of a sweep of their settings follow it.
+std::vector<Run> time_nearcode(const Trial& trial);
+
 struct Evaluation {
   std::string set;
   std::string metric;
@@ -56,5 +71,8 @@ struct Evaluation {
 
 std::string to_table(const Evaluation& evaluation);
 std::string to_json(const Evaluation& evaluation);
+
+/// Queries a second against recall, drawn in text, with a letter for each tool.
+std::string to_curve(const Evaluation& evaluation);
 
 }  // namespace nearcode::cli
