@@ -113,9 +113,9 @@ class Subject {
 /// For each depth of re-ranking, doubles the probes while that still raises the recall.
 void sweep(const Subject& subject, std::int64_t k, std::vector<Run>& runs) {
   const Index& index = subject.index();
-  std::string tool = "nearcode," + to_string(index.device());
+  std::string tool = fmt::format("nearcode,{}", to_string(index.device()));
   if (index.lists() > 0) tool += fmt::format(",lists={}", index.lists());
-  if (index.codec()) tool += "," + to_string(index.codec()->spec());
+  if (index.codec()) tool += fmt::format(",{}", to_string(index.codec()->spec()));
   runs.push_back(subject.run(tool, "defaults", {}, false));
 
   const bool reranks = index.codec() && index.keeps_rows();
