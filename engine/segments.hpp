@@ -1,4 +1,5 @@
-// Runs the arithmetic of kernels/segments.hpp on a site. All arrays are in its memory, and none is empty.
+// Runs the arithmetic of kernels/segments.hpp on a site. All arrays are in memory that it can read, and on a
+// GPU none is empty.
 #pragma once
 
 #include "engine/site.hpp"

@@ -102,13 +102,19 @@ RangeResults Index::range_search(const Context& context, Vectors queries, double
 
 SearchReport Index::range_search(const Context& context, Vectors queries, double radius,
                                  const RangeSink& sink, const Filter& filter) const {
+  live::OutputToSink output(sink);
+  return range_search(context, queries, radius, output, filter);
+}
+
+SearchReport Index::range_search(const Context& context, Vectors queries, double radius, RangeOutput& output,
+                                 const Filter& filter) const {
   const auto snapshot = state_->read();
   check_queries(queries, snapshot->dimension);
   checks::reachable("queries", queries.device, snapshot->device);
   check_radius(radius, snapshot->options.metric);
   return with_filter(
       context, *for_ranges(context, snapshot), filter, {}, &queries,
-      [&](const live::Filtered& filtered) { return live::search_range(filtered, queries, radius, sink); });
+      [&](const live::Filtered& filtered) { return live::search_range(filtered, queries, radius, output); });
 }
 
 SearchReport Index::range_search(const Context& context, Source& source, double radius, const RangeSink& sink,
@@ -116,9 +122,11 @@ SearchReport Index::range_search(const Context& context, Source& source, double 
   const auto snapshot = state_->read();
   checks::same_dimension(source.dimension(), snapshot->dimension);
   check_radius(radius, snapshot->options.metric);
-  return with_filter(
-      context, *for_ranges(context, snapshot), filter, {}, nullptr,
-      [&](const live::Filtered& filtered) { return live::search_range(filtered, source, radius, sink); });
+  return with_filter(context, *for_ranges(context, snapshot), filter, {}, nullptr,
+                     [&](const live::Filtered& filtered) {
+                       live::OutputToSink output(sink);
+                       return live::search_range(filtered, source, radius, output);
+                     });
 }
 
 SearchReport Index::near_duplicates(const Context& context, double radius,

@@ -22,7 +22,8 @@ struct IdView {
     return array == nullptr ? first + row : array[row];
   }
 
-  /// Gives each id its row, or -1. The searches advance in step, so that their cache misses overlap.
+  /// Gives each id its row, or -1. The searches advance in step and never branch, so their cache misses
+  /// overlap.
   NEARCODE_SHARED void find(const std::int64_t* ids, int size, std::int32_t* rows) const {
     if (array == nullptr) {
       for (int i = 0; i < size; ++i)
@@ -31,7 +32,8 @@ struct IdView {
     }
     for (int i = 0; i < size; ++i) rows[i] = 0;
     for (std::int32_t left = count; left > 1; left -= left / 2) {
-      for (int i = 0; i < size; ++i) rows[i] += array[rows[i] + left / 2] <= ids[i] ? left / 2 : 0;
+      for (int i = 0; i < size; ++i)
+        rows[i] += left / 2 & -static_cast<int>(array[rows[i] + left / 2] <= ids[i]);
     }
     for (int i = 0; i < size; ++i) rows[i] = array[rows[i]] == ids[i] ? rows[i] : -1;
   }

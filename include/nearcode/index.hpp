@@ -5,6 +5,7 @@
 #include <functional>
 #include <memory>
 #include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 #include <variant>
@@ -123,6 +124,16 @@ struct RangeResults {
 /// offsets start at 0. It may move from them.
 using RangeSink = std::function<void(std::int64_t first_query, RangeResults& results)>;
 
+/// Has a range search write each batch where the caller wants it.
+class NEARCODE_API RangeOutput {
+ public:
+  virtual ~RangeOutput() = default;
+  /// Returns room for one row of `offsets.back()` results, in host or GPU memory.
+  virtual Results room(std::int64_t first_query, std::span<const std::int64_t> offsets) = 0;
+  /// That room is now filled.
+  virtual void filled() {}
+};
+
 /// Pairs of ids, the lower one first. They are ordered by that id, then nearest first, then by the other.
 struct Pairs {
   std::vector<std::int64_t> lower = {};
@@ -169,6 +180,8 @@ class NEARCODE_API Index {
 
   /// The same in batches, each of a few million results at most, or of one query.
   SearchReport range_search(const Context& context, Vectors queries, double radius, const RangeSink& sink,
+                            const Filter& filter = {}) const;
+  SearchReport range_search(const Context& context, Vectors queries, double radius, RangeOutput& output,
                             const Filter& filter = {}) const;
   SearchReport range_search(const Context& context, Source& source, double radius, const RangeSink& sink,
                             const Filter& filter = {}) const;

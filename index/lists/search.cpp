@@ -218,7 +218,7 @@ std::shared_ptr<const Snapshot> exact_twin(const Context& context, std::shared_p
   exact->quantizer = nullptr;
   for (live::Segment& segment : exact->segments) {
     const live::Body& body = segment.body();
-    live::SortedIds ids;
+    live::SortedIds ids(segment.stored());
     ids.append(body.host_ids(), 0, body.host_ids().count);
     auto backend = make_backend(there, body.rows(), body.rows().device,
                                 {.metric = exact->options.metric, .borrow = true});

@@ -5,30 +5,33 @@
 #include <algorithm>
 #include <array>
 
+#include "engine/cuda/backend.hpp"
 #include "engine/segments.hpp"
 #include "index/checks.hpp"
 
 namespace nearcode::live {
 namespace {
 
-constexpr std::size_t most_staged_bytes = 32U << 20U;
+constexpr std::int64_t most_staged_ids = 1 << 22;
 
-/// Gives `use` the list in the site's memory, in pieces if it has to be copied there.
+/// Gives `use` the list where the site can read it. A GPU reads a host's list from pinned pieces.
 template <class Use>
 void on_site(const engine::Site& site, const char* what, const Integers& list, const Use& use) {
+  if (!site.device().is_cuda())
+    return use(HostIntegers(site.context(), what, list).values().data(), list.size);
   check_integers(what, list);
   checks::reachable(what, list.device, site.device());
   if (list.size == 0) return;
-  if (list.device == site.device()) return use(list.data, list.size);
-  const auto step = std::clamp<std::int64_t>(
-      static_cast<std::int64_t>(std::min(most_staged_bytes, site.room() / 4) / sizeof *list.data), 1,
-      list.size);
-  const auto piece = site.array<std::int64_t>(step, "a filter's ids");
-  const engine::Site::Guard guard(site);
+  if (list.device.is_cuda()) return use(list.data, list.size);
+  const std::int64_t step = std::min(list.size, most_staged_ids);
+  const std::size_t bytes = step * sizeof *list.data;
+  const engine::Block piece =
+      engine::cuda::pinned_pool(site.context(), site.device().ordinal).borrow(bytes, bytes);
   for (std::int64_t first = 0; first < list.size; first += step) {
+    const engine::Site::Guard guard(site);
     const std::int64_t count = std::min(step, list.size - first);
-    site.copy(list.data + first, list.device, piece.data(), site.device(), count);
-    use(piece.data(), count);
+    site.copy(list.data + first, Device::cpu(), piece.data<std::int64_t>(), Device::cpu(), count);
+    use(piece.data<std::int64_t>(), count);
   }
 }
 

@@ -1,70 +1,117 @@
 // Range search and near-duplicate pairs. The engine delivers each segment's rows to the host, in order.
 #include "engine/range.hpp"
 
-#include <algorithm>
+#include <fmt/format.h>
 
+#include <algorithm>
+#include <array>
+
+#include "engine/copy.hpp"
+#include "engine/cuda/backend.hpp"
 #include "engine/resources.hpp"
+#include "index/checks.hpp"
 #include "index/live/search.hpp"
 #include "index/live/selection.hpp"
 
 namespace nearcode::live {
 namespace {
 
-constexpr std::int64_t results_a_task = 16'384;
+constexpr std::int64_t results_a_task = 32'768;
 constexpr std::size_t most_query_bytes = 32U << 20U;
 
-/// Merges one query's rows by key and then by id, into its place in `results`.
-void merge_query(const Filtered& filtered, std::span<const engine::RangeBatch> batches, std::int64_t query,
-                 RangeResults& results) {
-  std::array<std::int64_t, kernels::most_segments> places;
-  std::array<kernels::IdView, kernels::most_segments> ids;
-  for (std::size_t i = 0; i < batches.size(); ++i) {
-    places[i] = batches[i].offsets[query];
-    ids[i] = filtered.targets()[i].body->host_ids();
+/// One run of queries: the segments' rows, and the merged lists' offsets.
+class Delivery {
+ public:
+  Delivery(const Filtered& filtered, std::span<const engine::RangeBatch> batches)
+      : filtered_(filtered), batches_(batches), offsets_(batches.front().offsets.size()) {
+    for (const Filtered::Target& target : filtered.targets()) ids_.push_back(target.body->host_ids());
+    for (const engine::RangeBatch& batch : batches)
+      std::ranges::transform(offsets_, batch.offsets, offsets_.begin(), std::plus());
   }
-  for (std::int64_t to = results.offsets[query]; to < results.offsets[query + 1]; ++to) {
-    std::pair<double, std::int64_t> best(HUGE_VAL, 0);
-    std::size_t source = 0;
-    for (std::size_t i = 0; i < batches.size(); ++i) {
-      if (places[i] == batches[i].offsets[query + 1]) continue;
-      const kernels::Neighbor& next = batches[i].neighbors[places[i]];
-      if (const std::pair candidate(next.key, ids[i].at(next.row)); candidate < best) {
-        best = candidate;
-        source = i;
+
+  void write(std::int64_t first_query, RangeOutput& output) const {
+    const Context& context = filtered_.site().context();
+    const Results room = output.room(first_query, offsets_);
+    if (room.queries * room.k != offsets_.back()) {
+      throw InvalidInput(fmt::format("the output has room for {} results; expected {}", room.queries * room.k,
+                                     offsets_.back()));
+    }
+    if (offsets_.back() > 0) checks::results(room, room.queries);
+    if (offsets_.back() > 0 && room.device.is_cuda()) {
+      const std::size_t bytes = room.queries * engine::row_bytes(room);
+      const engine::Block pinned =
+          engine::cuda::pinned_pool(context, room.device.ordinal).borrow(bytes, bytes);
+      const Results staged = engine::results_in(pinned.data(), room, Device::cpu());
+      merge(staged);
+      engine::cuda::upload(context, staged, room);
+    } else {
+      merge(room);
+    }
+    output.filled();
+  }
+
+ private:
+  /// A task takes the queries whose results start in its share.
+  void merge(const Results& to) const {
+    const auto first_from = [&](std::int64_t place) {
+      return std::ranges::lower_bound(offsets_, std::min(place, offsets_.back())) - offsets_.begin();
+    };
+    filtered_.site().context().resources().threads.for_each(
+        divide_up(offsets_.back(), results_a_task), [&](std::int64_t task, int) {
+          merge_queries(first_from(task * results_a_task), first_from((task + 1) * results_a_task), to);
+        });
+  }
+
+  void merge_queries(std::int64_t first, std::int64_t end, const Results& to) const {
+    const Metric metric = filtered_.metric();
+    const auto entry = [&](std::size_t segment, std::int64_t place) {
+      const kernels::Neighbor& neighbor = batches_[segment].neighbors[place];
+      return std::pair(neighbor.key, ids_[segment].at(neighbor.row));
+    };
+    const auto put = [&](std::int64_t place, std::pair<double, std::int64_t> found) {
+      kernels::write_result(to, metric, 0, place, {found.first, 0});
+      to.ids[place] = found.second;
+    };
+    if (batches_.size() == 1) {
+      for (std::int64_t place = offsets_[first], stop = offsets_[end]; place < stop; ++place)
+        put(place, entry(0, place));
+      return;
+    }
+    std::array<std::int64_t, kernels::most_segments> next = {};
+    for (std::size_t i = 0; i < batches_.size(); ++i) next[i] = batches_[i].offsets[first];
+    for (std::int64_t query = first; query < end; ++query) {
+      for (std::int64_t place = offsets_[query]; place < offsets_[query + 1]; ++place) {
+        std::pair<double, std::int64_t> best(HUGE_VAL, 0);
+        std::size_t source = 0;
+        for (std::size_t i = 0; i < batches_.size(); ++i) {
+          if (next[i] == batches_[i].offsets[query + 1] || best < entry(i, next[i])) continue;
+          best = entry(i, next[i]);
+          source = i;
+        }
+        ++next[source];
+        put(place, best);
       }
     }
-    ++places[source];
-    results.distances[to] = kernels::distance_of(filtered.metric(), best.first);
-    results.ids[to] = best.second;
   }
-}
 
-RangeResults merged(const Filtered& filtered, std::span<const engine::RangeBatch> batches) {
-  RangeResults results{.offsets = std::vector<std::int64_t>(batches.front().offsets.size())};
-  for (const engine::RangeBatch& batch : batches) {
-    for (std::size_t i = 0; i < batch.offsets.size(); ++i)
-      results.offsets[i] += batch.offsets[i] - batch.offsets[0];
-  }
-  const std::int64_t total = results.offsets.back();
-  results.distances.resize(total);
-  results.ids.resize(total);
-  // A task takes the queries whose results start in its share.
-  const auto first_from = [&](std::int64_t place) {
-    return std::ranges::lower_bound(results.offsets, std::min(place, total)) - results.offsets.begin();
-  };
-  filtered.site().context().resources().threads.for_each(
-      divide_up(total, results_a_task), [&](std::int64_t task, int) {
-        const std::int64_t end = first_from((task + 1) * results_a_task);
-        for (std::int64_t query = first_from(task * results_a_task); query < end; ++query)
-          merge_query(filtered, batches, query, results);
-      });
-  return results;
-}
+  const Filtered& filtered_;
+  std::span<const engine::RangeBatch> batches_;
+  std::vector<std::int64_t> offsets_;
+  std::vector<kernels::IdView> ids_;
+};
 
 }  // namespace
 
+Results OutputToSink::room(std::int64_t first_query, std::span<const std::int64_t> offsets) {
+  first_query_ = first_query;
+  batch_.offsets.assign(offsets.begin(), offsets.end());
+  batch_.distances.resize(offsets.back());
+  batch_.ids.resize(offsets.back());
+  return {batch_.distances.data(), batch_.ids.data(), 1, offsets.back()};
+}
+
 SearchReport search_range(const Filtered& filtered, const Vectors& queries, double radius,
-                          const RangeSink& sink, std::int64_t first_query) {
+                          RangeOutput& output, std::int64_t first_query) {
   if (queries.rows == 0) return {};
   std::vector<engine::RangeTarget> targets;
   for (const Filtered::Target& target : filtered.targets())
@@ -73,8 +120,7 @@ SearchReport search_range(const Filtered& filtered, const Vectors& queries, doub
     return engine::search_range(filtered.site().context(), targets, queries,
                                 {.limit = engine::key_limit(filtered.metric(), radius)},
                                 [&](std::int64_t first, std::span<engine::RangeBatch> batches) {
-                                  RangeResults results = merged(filtered, batches);
-                                  sink(first_query + first, results);
+                                  Delivery(filtered, batches).write(first_query + first, output);
                                 });
   });
 }
@@ -84,7 +130,7 @@ SearchReport find_pairs(const Context& context, const Snapshot& snapshot, double
   const Filtered filtered(context, snapshot, {});
   const engine::Site& site = filtered.site();
   const Merged rows(tagged_rows(snapshot.segments));
-  const auto keep_higher = [&](std::int64_t first_query, const RangeResults& results) {
+  OutputToSink keep_higher([&](std::int64_t first_query, const RangeResults& results) {
     Pairs pairs;
     for (std::int64_t query = 0; query + 1 < std::ssize(results.offsets); ++query) {
       const std::int64_t id = rows.ids.view().at(first_query + query);
@@ -96,7 +142,7 @@ SearchReport find_pairs(const Context& context, const Snapshot& snapshot, double
       }
     }
     if (!pairs.lower.empty()) take(pairs);
-  };
+  });
 
   const std::int64_t size = rows.selection.rows;
   const auto row_bytes = static_cast<std::int64_t>(snapshot.dimension * size_of(snapshot.type));

@@ -23,9 +23,13 @@ void SortedIds::append(const kernels::IdView& ids, std::int32_t first, std::int3
   if (count_ == 0) first_ = ids.at(first);
   if (ids.at(first + count - 1) - first_ != count_ + count - 1) {
     const auto count_up = [&](std::int64_t from, std::int32_t size) {
-      for (std::int32_t i = 0; i < size; ++i) array_.push_back(from + i);
+      array_.resize(array_.size() + size);
+      std::iota(array_.end() - size, array_.end(), from);
     };
-    if (array_.empty()) count_up(first_, count_);
+    if (array_.empty()) {
+      array_.reserve(most_);
+      count_up(first_, count_);
+    }
     if (ids.array == nullptr) {
       count_up(ids.at(first), count);
     } else {

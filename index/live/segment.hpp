@@ -18,6 +18,9 @@ namespace nearcode::live {
 /// Rising ids in host memory. They take no array for as long as they are consecutive.
 class SortedIds {
  public:
+  /// It will get at most this many.
+  explicit SortedIds(std::int64_t most) : most_(most) {}
+
   /// Adds ids that are above all those so far.
   void append(const kernels::IdView& ids, std::int32_t first, std::int32_t count);
 
@@ -27,6 +30,7 @@ class SortedIds {
 
  private:
   std::vector<std::int64_t> array_;
+  std::int64_t most_;
   std::int64_t first_ = 0;
   std::int32_t count_ = 0;
 };

@@ -14,6 +14,12 @@ namespace {
 constexpr std::size_t most_staged_bytes = 16U << 20U;
 constexpr std::int64_t written_bytes_a_batch = 8 << 20;
 
+std::int64_t rows_in(std::span<const TaggedRows> sources) {
+  std::int64_t rows = 0;
+  for (const TaggedRows& source : sources) rows += source.ids.count;
+  return rows;
+}
+
 /// Walks the live rows of a source.
 class Cursor {
  public:
@@ -138,7 +144,8 @@ std::vector<TaggedRows> tagged_rows(std::span<const Segment> segments) {
   return sources;
 }
 
-Merged::Merged(std::span<const TaggedRows> sources) {
+Merged::Merged(std::span<const TaggedRows> sources) : ids(rows_in(sources)) {
+  if (!sources.empty() && sources[0].labels != nullptr) labels.reserve(rows_in(sources));
   std::vector<Cursor> cursors;
   for (const TaggedRows& source : sources) {
     selection.sources.push_back(source.rows);

@@ -33,7 +33,7 @@ SearchReport search(const Filtered& filtered, Source& source, std::int64_t k, Si
   return report;
 }
 
-SearchReport search_range(const Filtered& filtered, Source& source, double radius, const RangeSink& sink) {
+SearchReport search_range(const Filtered& filtered, Source& source, double radius, RangeOutput& output) {
   Vectors queries(nullptr, source.type(), 0, source.dimension());
   const auto capacity = static_cast<std::int64_t>(batch_bytes / engine::row_bytes(queries));
   const engine::Block memory =
@@ -47,7 +47,7 @@ SearchReport search_range(const Filtered& filtered, Source& source, double radiu
           fmt::format("the source returned {} rows; expected 0 to {}", queries.rows, capacity));
     filtered.require_labels(first + queries.rows, queries.rows == 0);
     if (queries.rows == 0) return report;
-    engine::add_report(report, search_range(filtered, queries, radius, sink, first));
+    engine::add_report(report, search_range(filtered, queries, radius, output, first));
   }
 }
 

@@ -25,7 +25,7 @@ def test_both_forms_equal_the_oracle(device, metric, distance_type):
 
 @pytest.mark.parametrize("device", DEVICES)
 def test_manhattan_and_hamming(device):
-    rows, queries = ROWS > np.median(ROWS), QUERIES > np.median(ROWS)
+    rows, queries = np.median(ROWS) < ROWS, np.median(ROWS) < QUERIES
     for metric, base, asked, keys in [
         ("manhattan", ROWS, QUERIES, abs(QUERIES[:, None].astype(float) - ROWS).sum(2)),
         ("hamming", np.packbits(rows, 1), np.packbits(queries, 1), (queries[:, None] != rows).sum(2)),

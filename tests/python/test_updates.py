@@ -98,6 +98,18 @@ def test_frameworks(framework):
     assert framework.numpy(index.search(queries[0], 1)[1]).tolist() == [2**40]
 
 
+@pytest.mark.parametrize("framework", ON_CPU + ON_GPU, indirect=True)
+def test_a_range_of_several_batches_or_of_nothing(framework):
+    index, origins = (
+        nearcode.Index(np.arange(3000)[:, None], "euclidean"),
+        framework.array(np.zeros((1500, 1))),
+    )
+    all_rows = np.tile(np.arange(3000), 1500)
+    found = index.range_search(origins, np.inf, distance_type="float64")
+    assert_all_equal(map(framework.numpy, found), [3000 * np.arange(1501), all_rows, all_rows])
+    assert_all_equal(map(framework.numpy, index.range_search(origins[0], 0, deny=[0])), [[0, 0], [], []])
+
+
 def test_a_streamed_range():
     index, firsts, counts = nearcode.Index(np.zeros((3000, 1))), [], []
 

@@ -1,4 +1,4 @@
-// Ids and labels come in as dense int64 arrays. Results whose size is not known beforehand go out as NumPy's.
+// Ids and labels come in as dense int64 arrays.
 #include "tools/python/index.hpp"
 
 #include <nanobind/stl/filesystem.h>
@@ -39,10 +39,30 @@ nb::object to_numpy(std::vector<T> values) {
   return std::is_integral_v<T> ? array.attr("view")("int64") : array;  // it comes as NumPy's `longlong`
 }
 
-nb::tuple to_numpy(RangeResults results) {
-  return nb::make_tuple(to_numpy(std::move(results.offsets)), to_numpy(std::move(results.distances)),
-                        to_numpy(std::move(results.ids)));
-}
+/// Python's `room(first_query, offsets)` returns the arrays for a batch's distances and ids.
+class PythonOutput final : public RangeOutput {
+ public:
+  explicit PythonOutput(nb::handle output) : output_(output) {}
+
+  Results room(std::int64_t first_query, std::span<const std::int64_t> offsets) override {
+    const nb::gil_scoped_acquire gil;
+    const nb::object arrays =
+        output_.attr("room")(first_query, to_numpy(std::vector(offsets.begin(), offsets.end())));
+    distances_ = nb::cast<Output>(arrays[0], false);
+    ids_ = nb::cast<Output>(arrays[1], false);
+    return results_view(distances_, ids_, 1, offsets.back());
+  }
+
+  void filled() override {
+    const nb::gil_scoped_acquire gil;
+    output_.attr("filled")();
+  }
+
+ private:
+  nb::handle output_;
+  Output distances_;
+  Output ids_;
+};
 
 /// A filter, and the arrays that it views.
 struct HeldFilter {
@@ -121,25 +141,14 @@ auto tune(HeldIndex& held, const Input& queries, double recall, std::int64_t k, 
       held.run(stream, [&](const Context& context) { return held.index.tune(context, vectors, recall, k); }));
 }
 
-nb::tuple range_search(const HeldIndex& held, const HeldFilter* limits, const Input& queries, double radius,
-                       Stream stream) {
+void range_search(const HeldIndex& held, const HeldFilter* limits, const Input& queries, double radius,
+                  nb::handle batches, Stream stream) {
   const Vectors vectors = queries_view(queries, held.index.dimension());
   const Filter filter = filter_of(limits);
-  return to_numpy(held.run(stream, [&](const Context& context) {
-    return held.index.range_search(context, vectors, radius, filter);
-  }));
-}
-
-void stream_range_search(const HeldIndex& held, const HeldFilter* limits, const Input& queries, double radius,
-                         Stream stream, const nb::callable& take) {
-  const Vectors vectors = queries_view(queries, held.index.dimension());
-  const Filter filter = filter_of(limits);
-  const RangeSink sink = [&](std::int64_t first_query, RangeResults& batch) {
-    const nb::gil_scoped_acquire gil;
-    take(first_query, to_numpy(std::move(batch)));
-  };
-  held.run(stream,
-           [&](const Context& context) { held.index.range_search(context, vectors, radius, sink, filter); });
+  PythonOutput output(batches);
+  held.run(stream, [&](const Context& context) {
+    held.index.range_search(context, vectors, radius, output, filter);
+  });
 }
 
 nb::tuple near_duplicates(const HeldIndex& held, double radius) {
@@ -228,8 +237,7 @@ void bind_index(nb::module_& module) {
       .def("__init__", build, needed, needed, needed, needed, may_be_none, may_be_none, needed)
       .def("search", search, may_be_none, may_be_none, may_be_none, needed, needed, needed, needed, needed)
       .def("tune", tune)
-      .def("range_search", range_search, may_be_none, needed, needed, needed)
-      .def("stream_range_search", stream_range_search, may_be_none, needed, needed, needed, needed)
+      .def("range_search", range_search, may_be_none, needed, needed, needed, needed)
       .def("near_duplicates", near_duplicates)
       .def("radius_of_similarity",
            [](const HeldIndex& held, double similarity) {

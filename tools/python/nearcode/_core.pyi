@@ -1,4 +1,3 @@
-from collections.abc import Callable
 from typing import TypeAlias, final
 
 import numpy as np
@@ -64,8 +63,6 @@ class Approximation:
 # Probes, candidates, recall, k, and whether the recall is of decoded rows.
 _Tuning: TypeAlias = tuple[int, int, float, int, bool]
 _Integers: TypeAlias = NDArray[np.int64]
-# Offsets, distances and ids.
-_Ranges: TypeAlias = tuple[_Integers, NDArray[np.float64], _Integers]
 
 @final
 class Index:
@@ -94,16 +91,7 @@ class Index:
     ) -> Report: ...
     def tune(self, queries: object, recall: float, k: int, stream: int, /) -> _Tuning: ...
     def range_search(
-        self, filter: Filter | None, queries: object, radius: float, stream: int, /
-    ) -> _Ranges: ...
-    def stream_range_search(
-        self,
-        filter: Filter | None,
-        queries: object,
-        radius: float,
-        stream: int,
-        take: Callable[[int, _Ranges], object],
-        /,
+        self, filter: Filter | None, queries: object, radius: float, output: object, stream: int, /
     ) -> None: ...
     def near_duplicates(self, radius: float, /) -> tuple[_Integers, _Integers, NDArray[np.float64]]: ...
     def radius_of_similarity(self, similarity: float, /) -> float: ...

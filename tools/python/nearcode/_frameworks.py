@@ -38,6 +38,9 @@ class Framework:
         """A new array's values on the device of `like`."""
         return array
 
+    def join(self, arrays: list[Any]) -> Any:
+        return self.module.concatenate(arrays)
+
     def stream(self, array: Any) -> int | None:
         """The handle of the current CUDA stream on the array's device, if its work may be pending there."""
         return None
@@ -151,6 +154,10 @@ class _Jax(Framework):
 
     def export_integers(self, array: Any) -> object:
         return array  # they were taken through NumPy, since JAX's are seldom int64
+
+    def join(self, arrays: list[Any]) -> Any:
+        with self.module.enable_x64(True):
+            return self.module.numpy.concatenate(arrays)
 
     def from_numpy(self, like: Any, array: Any) -> Any:
         with self.module.enable_x64(True):

@@ -9,14 +9,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nearcode import _core
+from nearcode._arguments import Integers, _Arguments, _Batch, _count, _joined, _RangeOutput
 from nearcode._codecs import Codec, _int32, _seed
 from nearcode._contexts import context_for
 from nearcode._files import Path
-from nearcode._frameworks import Framework, common_stream, framework_of
+from nearcode._frameworks import framework_of
 from nearcode._search import Array, DistanceType, Metric, _check_distance_type, _integer, _run
 
-# An array of any framework, or a list, set or range.
-Integers: TypeAlias = Any
 # The arguments of `context_for`.
 _Place: TypeAlias = tuple[str, int, int | str | None]
 
@@ -94,8 +93,8 @@ class Index:
         tags = call.integers(ids, "ids"), call.labels(labels)
         if not isinstance(codec, str | Codec | None):
             raise TypeError(f"codec is {codec!r}; expected a spec such as 'pq32', or a Codec")
-        coding = (None, codec._codec) if isinstance(codec, Codec) else (codec, None)
-        approximation = _core.Approximation(*call.lists(lists), *coding, bool(keep_rows), _seed(seed))
+        spec, trained = (None, codec._codec) if isinstance(codec, Codec) else (codec, None)
+        approximation = _core.Approximation(*call.lists(lists), spec, trained, bool(keep_rows), _seed(seed))
         self._index = _core.Index(context, call.export(), options, approximation, *tags, call.stream or 0)
 
     def search(
@@ -173,13 +172,13 @@ class Index:
             radius: the largest distance, or the smallest inner product. A row at exactly that is included.
             min_similarity: under cosine, the smallest cosine, in place of a radius.
         """
-        _check_distance_type(distance_type)
-        call = _Arguments(queries, "queries")
-        limits = call.filter(**only) if only else None
-        found = self._index.range_search(
-            limits, call.export(), self._radius(radius, min_similarity), call.stream or 0
-        )
-        return call.range_results(found, distance_type)
+        limit, call = self._radius(radius, min_similarity), _Arguments(queries, "queries")
+        parts: list[_Batch] = []
+        self._range_search(call, limit, _RangeOutput(call, distance_type, parts.append), only)
+        if not parts:  # there were no queries
+            arrays = call.framework.empty_results(call.vectors, (0,), distance_type == "float64")
+            parts.append(_Batch(0, np.zeros(1, np.int64), *arrays))
+        return (parts[0] if len(parts) == 1 else _joined(call.framework, parts)).results(call)
 
     def stream_range_search(
         self,
@@ -192,15 +191,11 @@ class Index:
         **only: Unpack[Filter],
     ) -> None:
         """Calls `take(first_query, offsets, distances, ids)` with a few million results at a time."""
-        _check_distance_type(distance_type)
-        call = _Arguments(queries, "queries")
-        self._index.stream_range_search(
-            call.filter(**only) if only else None,
-            call.export(),
-            self._radius(radius, min_similarity),
-            call.stream or 0,
-            lambda first_query, found: take(first_query, *call.range_results(found, distance_type)),
+        limit, call = self._radius(radius, min_similarity), _Arguments(queries, "queries")
+        output = _RangeOutput(
+            call, distance_type, lambda batch: take(batch.first_query, *batch.results(call))
         )
+        self._range_search(call, limit, output, only)
 
     def near_duplicates(
         self,
@@ -212,7 +207,8 @@ class Index:
         """The lower id, the higher id and the distance of each pair of rows within `radius` of each other."""
         _check_distance_type(distance_type)
         lower, higher, distances = self._index.near_duplicates(self._radius(radius, min_similarity))
-        return lower, higher, _rounded(distances, distance_type)
+        with np.errstate(over="ignore"):  # as in `search`, a distance beyond float32's range is infinite
+            return lower, higher, distances.astype(distance_type, copy=False)
 
     def add(
         self,
@@ -344,80 +340,13 @@ class Index:
         index._index, index._place = held, place
         return index
 
+    def _range_search(self, call: _Arguments, radius: float, output: _RangeOutput, only: Filter) -> None:
+        limits = call.filter(**only) if only else None
+        self._index.range_search(limits, call.export(), radius, output, call.stream or 0)
+
     def _radius(self, radius: float | None, min_similarity: float | None) -> float:
         if radius is not None and min_similarity is None:
             return float(radius)
         if radius is None and min_similarity is not None:
             return self._index.radius_of_similarity(float(min_similarity))
         raise TypeError(f"radius is {radius} and min_similarity is {min_similarity}; expected one of them")
-
-
-def _count(name: str, value: int | None) -> int | None:
-    return None if value is None else _int32(name, value)
-
-
-def _rounded(distances: NDArray[np.float64], distance_type: DistanceType) -> NDArray[Any]:
-    with np.errstate(over="ignore"):  # as in `search`, a distance beyond float32's range is infinite
-        return distances.astype(distance_type, copy=False)
-
-
-class _Arguments:
-    """A call's vectors, the integers that go with them, and the stream on which all of those are ready."""
-
-    __slots__ = ("framework", "stream", "vectors")
-
-    def __init__(self, vectors: Array, what: str) -> None:
-        self.framework: Framework = framework_of(vectors)
-        self.vectors = self.framework.accept(vectors, what)
-        self.stream = self.framework.stream(self.vectors)
-
-    def export(self) -> object:
-        return self.framework.export(self.vectors)
-
-    def count(self) -> int:
-        return int(self.vectors.shape[0]) if self.vectors.ndim == 2 else 1
-
-    def integers(self, values: Integers | None, what: str) -> object:
-        if values is None:
-            return None
-        framework = framework_of(values)
-        array = framework.integers(values, what)
-        self.stream = common_stream(framework, array, self.stream)
-        return framework.export_integers(array)
-
-    def labels(self, values: Integers | None) -> object:
-        is_one_for_all = isinstance(values, int | np.integer)
-        return self.integers(np.full(self.count(), values) if is_one_for_all else values, "labels")
-
-    def lists(self, lists: int | Array | None) -> tuple[int, object]:
-        """Their number, or their centroids."""
-        if not isinstance(lists, list | tuple) and not getattr(lists, "ndim", 0):
-            return _count("lists", lists) or 0, None
-        framework = framework_of(lists)
-        centroids = framework.accept(lists, "centroids")
-        if centroids.ndim != 2:
-            raise ValueError(
-                f"the shape of the centroids is {tuple(centroids.shape)}; expected (lists, dimension)"
-            )
-        self.stream = common_stream(framework, centroids, self.stream)
-        return 0, framework.export(centroids)
-
-    def filter(
-        self,
-        allow: Integers | None = None,
-        deny: Integers | None = None,
-        labels: Integers | None = None,
-        **others: object,
-    ) -> _core.Filter:
-        if others:
-            raise TypeError(f"there is no keyword {next(iter(others))!r}; a filter is allow, deny or labels")
-        return _core.Filter(
-            self.integers(allow, "allowed ids"), self.integers(deny, "denied ids"), self.labels(labels)
-        )
-
-    def range_results(
-        self, found: tuple[Any, Any, Any], distance_type: DistanceType
-    ) -> tuple[Array, Array, Array]:
-        offsets, distances, ids = found
-        move, native = functools.partial(self.framework.from_numpy, self.vectors), self.framework.native_ids
-        return native(move(offsets)), move(_rounded(distances, distance_type)), native(move(ids))
