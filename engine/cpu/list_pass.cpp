@@ -256,7 +256,7 @@ void ListPass::sort_probes(Range ranks) {
   }
   // By counting. Each sorter takes some of the queries, and has its own count of each list.
   const auto each_sorter = [&](const auto& task) {
-    workers_.split(sorters_, cost_of_sorting * static_cast<double>(queries * ranks.size() / sorters_),
+    workers_.split(sorters_, cost_of_sorting * static_cast<double>(queries * ranks.size()) / sorters_,
                    [&](Range sorters, int) {
                      for (std::int64_t i = sorters.first; i < sorters.end; ++i)
                        task(Range{queries * i / sorters_, queries * (i + 1) / sorters_}, counts_[i]);
@@ -334,7 +334,7 @@ void ListPass::verify() {
 }
 
 void ListPass::exhaust() {
-  const auto keys = static_cast<double>(rows_.lists() + rows_.size() * probes_ / rows_.lists());
+  const std::int64_t keys = rows_.lists() + rows_.size() * probes_ / rows_.lists();
   workers_.split(std::ssize(batch_.slice), cost_of_a_key * keys * rows_.length(),
                  [&](Range part, int worker) {
                    for (OpenQuery& open : batch_.slice.subspan(part.first, part.size())) {
