@@ -58,7 +58,7 @@ def test_bad_arguments_are_named():
         with pytest.raises(error, match=words):
             nearcode.Index(ROWS, **options)
     index = nearcode.Index(ROWS, lists=4)
-    with pytest.raises(TypeError, match="probes is 1.5"):
+    with pytest.raises(TypeError, match=r"probes is 1\.5"):
         index.search(QUERIES, probes=1.5)
     with pytest.raises(TypeError, match="nprobe"):
         index.search(QUERIES, nprobe=1)
