@@ -55,12 +55,26 @@ def test_ids_come_in_many_forms(allow):
     assert nearcode.Index(LINE).search([0], 5, allow=allow)[1].tolist() == [31, 64, 999, -1, -1]
 
 
+def test_the_ids_and_labels_of_rows_need_an_order():
+    shop_of = {100: 1, 3: 2, 7: 3}
+    index = nearcode.Index(LINE[:3], ids=shop_of.keys(), labels=shop_of.values())
+    assert index.get([3, 100]).tolist() == [[1], [0]]
+    assert index.labels_of([3, 100]).tolist() == [2, 1]
+    assert index.search([0], 1, allow=np.nonzero(np.arange(9) == 7))[1].tolist() == [7]
+    with pytest.raises(TypeError, match="ids are a set"):
+        index.add(LINE[:2], {200, 8}, labels=1)
+
+
 @pytest.mark.parametrize(
     ("only", "error", "message"),
     [
         ({"allow": LINE[:, 0] > 5}, TypeError, "allowed ids is bool.*nonzero"),
         ({"deny": [1.5]}, TypeError, "denied ids is float64"),
         ({"deny": [2**63]}, ValueError, "denied ids hold 9223372036854775808"),
+        ({"deny": [[1], [2]]}, ValueError, r"denied ids is \(2, 1\); expected one flat list"),
+        ({"deny": iter([1])}, TypeError, "denied ids are an iterator"),
+        ({"allow": np.ma.array([1, 2], mask=[0, 1])}, ValueError, "allowed ids are masked"),
+        ({"labels": {0}}, TypeError, "labels are a set"),
         ({"labels": ["cat"]}, TypeError, "labels is <U3"),
         ({"labels": [1, 2]}, ValueError, "2 labels for 1 queries"),
         ({"alow": [1]}, TypeError, "no keyword 'alow'"),

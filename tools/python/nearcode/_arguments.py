@@ -35,11 +35,18 @@ class _Arguments:
     def count(self) -> int:
         return int(self.vectors.shape[0]) if self.vectors.ndim == 2 else 1
 
-    def integers(self, values: Integers | None, what: str) -> object:
+    def integers(self, values: Integers | None, what: str, is_for_all: bool = False) -> object:
+        """One for each vector, or else one list for all of them."""
         if values is None:
             return None
+        if not is_for_all and isinstance(values, set | frozenset):
+            raise TypeError(f"the {what} are a set, which has no order; expected one for each vector")
         framework = framework_of(values)
         array = framework.integers(values, what)
+        if is_for_all and array.ndim > 1 and array.shape[0] > 1:
+            raise ValueError(
+                f"the shape of the {what} is {tuple(array.shape)}; expected one flat list for all the queries"
+            )
         self.stream = common_stream(framework, array, self.stream)
         return framework.export_integers(array)
 
@@ -70,7 +77,9 @@ class _Arguments:
         if others:
             raise TypeError(f"there is no keyword {next(iter(others))!r}; a filter is allow, deny or labels")
         return _core.Filter(
-            self.integers(allow, "allowed ids"), self.integers(deny, "denied ids"), self.labels(labels)
+            self.integers(allow, "allowed ids", is_for_all=True),
+            self.integers(deny, "denied ids", is_for_all=True),
+            self.labels(labels),
         )
 
 

@@ -1,7 +1,7 @@
 """Turns host data into a NumPy array that DLPack can describe, copying only what it cannot."""
 
 import sys
-from collections.abc import Iterator, Set
+from collections.abc import Iterator, Set, ValuesView
 from typing import Any, NoReturn
 
 import numpy as np
@@ -24,7 +24,10 @@ def as_numpy(data: Any, what: str) -> NDArray[Any]:
 def as_int64(data: Any, what: str) -> NDArray[np.int64]:
     if isinstance(data, range):
         data = np.arange(data.start, data.stop, data.step)
-    array = np.asarray(list(data) if isinstance(data, Set | Iterator) else data)
+    if isinstance(data, Iterator):  # a later batch, or `add`'s caller, would find it used up
+        raise TypeError(f"the {what} are an iterator; expected a list or an array")
+    _refuse_masked(data, what)
+    array = np.asarray(list(data) if isinstance(data, Set | ValuesView) else data)
     if array.size and array.dtype.kind not in "iu":
         refuse_as_integers(array.dtype, what)
     if array.dtype == np.uint64 and array.max(initial=0) >= 2**63:
@@ -35,6 +38,11 @@ def as_int64(data: Any, what: str) -> NDArray[np.int64]:
 def refuse_as_integers(dtype: object, what: str) -> NoReturn:
     hint = "; `nonzero` gives the positions of a mask" if "bool" in str(dtype) else ""
     raise TypeError(f"the element type of the {what} is {dtype}; expected integers that int64 holds{hint}")
+
+
+def _refuse_masked(data: Any, what: str) -> None:
+    if np.ma.is_masked(data):
+        raise ValueError(f"some values of the {what} are masked; expected a number in every place")
 
 
 def _type_that_holds(dtype: np.dtype[Any], what: str) -> np.dtype[Any]:
@@ -48,8 +56,7 @@ def _gather(data: Any, what: str) -> NDArray[Any]:
     arrow = sys.modules.get("pyarrow")
     if arrow is not None and isinstance(data, arrow.Array | arrow.ChunkedArray):
         return _from_arrow(arrow, data, what)
-    if np.ma.is_masked(data):
-        raise ValueError(f"some values of the {what} are masked; expected a number in every place")
+    _refuse_masked(data, what)
     try:
         array = np.asarray(data)
     except ValueError as error:
