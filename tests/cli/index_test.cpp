@@ -31,6 +31,24 @@ TEST_F(IndexCommands, ASavedIndexGivesWhatItsVectorsGive) {
             "30\t0\t9007199254740993\t25\tcat\tcat\n9007199254740993\t0\t30\t25\tcat\tcat\n");
 }
 
+TEST_F(IndexCommands, ListsAndCodecs) {
+  const std::string exact = output_of(search + "-k 2");
+  EXPECT_EQ(output_of("nearcode build base.npy --lists 2 --codec sq8 --seed 3 -o own"), "");
+  EXPECT_EQ(output_of("nearcode search own queries.fvecs -k 2 --probes 2 --rerank 3"), exact);
+  EXPECT_EQ(output_of("nearcode search own --self -k 1"), output_of("nearcode search base.npy --self -k 1"));
+  EXPECT_EQ(output_of("nearcode build own --tune queries.fvecs --recall 0.9 -k 1 -o tuned"), "");
+  EXPECT_TRUE(mentions(output_of("nearcode info tuned"),
+                       {"lists: 2\nprobes: 1\ncodec: sq8\nfull rows: yes\nrerank: 1\n"
+                        "recall: 1.0000 of the 1 nearest rows, on the queries it was tuned for\n"}));
+  output_of("nearcode build base.npy --codec pq2 --drop-rows -o codes");
+  EXPECT_EQ(output_of("nearcode search codes queries.fvecs -k 2"), exact);
+  EXPECT_TRUE(mentions(output_of("nearcode info codes"), {"full rows: no", "decoded rows"}));
+  expect_failure("nearcode search codes queries.fvecs --radius 5", 2, {"need the full rows"});
+  expect_failure(search + "--probes 4", 2, {"probes is 4", "no lists"});
+  expect_failure("nearcode build own --lists 3 -o again", 2, {"own", "saved index"});
+  expect_failure("nearcode build base.npy --drop-rows -o again", 2, {"--codec"});
+}
+
 TEST_F(IndexCommands, Filters) {
   save("allow.npy", npy_file<std::int16_t>("<i2", "(3,)", {2, -1, 1}));
   save("deny.npy", npy_file<std::uint32_t>(">u4", "(1, 1)", {0x02000000}));

@@ -1,6 +1,6 @@
 // Updates and filters whose arrays are in GPU memory, and updates under a GPU's budget.
 #include "engine/copy.hpp"
-#include "tests/live/model.hpp"
+#include "tests/live/approximate.hpp"
 #include "tests/support/gpu.hpp"
 
 namespace nearcode::tests {
@@ -32,6 +32,49 @@ class GpuTable {
 };
 
 using GpuArrays = RouteTest;
+
+TEST_P(GpuArrays, ServeAnApproximateIndexOnEitherDevice) {
+  const Table rows = clustered(4000, 16, 1);
+  const Table more = clustered(300, 16, 2);
+  const Table queries = clustered(30, 16, 3);
+  const Context& on_cpu = shared_context(Device::cpu());
+  const Ids denied = counting(0, 1000, 3);
+  const Ids allowed = counting(0, 20, 200);
+  Ids wanted(30);
+  wanted[7] = wanted[20] = 1;
+  for (const IndexOptions& options : {approximate(200, nullptr), approximate(200, "opq4x4", Metric::cosine),
+                                      approximate(200, "sq8", Metric::euclidean, false)}) {
+    Index expected(on_cpu, rows, options, {.labels = Ids(4000, 0)});
+    expected.add(on_cpu, more, {.labels = Ids(300, 1)});
+    expected.tune(on_cpu, queries, 0.9);
+    for (const Device home : {Device::cuda(), Device::cpu()}) {
+      const Context& own = shared_context(home);
+      Index index(own, GpuTable(rows).view(), options, {.labels = Ids(4000, 0)});
+      index.add(own, GpuTable(more).view(), {.labels = Ids(300, 1)});
+      index.tune(own, GpuTable(queries).view(), 0.9);
+      EXPECT_TRUE(index.to_bytes(own) == expected.to_bytes(on_cpu));
+      for (const Filter& filter : {Filter(), {.deny = denied}, {.allow = allowed}, {.labels = wanted}}) {
+        Answer found(30, 25);
+        const DeviceMemory distances(found.distances.data(), 750 * sizeof(double));
+        const DeviceMemory ids(found.ids.data(), 750 * sizeof(std::int64_t));
+        index.search(own, GpuTable(queries).view(),
+                     {static_cast<double*>(distances.data()), static_cast<std::int64_t*>(ids.data()), 30, 25,
+                      Device::cuda()},
+                     filter, {.probes = 1});
+        distances.copy_to(found.distances.data());
+        ids.copy_to(found.ids.data());
+        EXPECT_TRUE(same(found, search(on_cpu, expected, queries, 25, filter, {.probes = 1})));
+      }
+      std::vector<float> values(20 * 16);
+      const DeviceMemory there(values.data(), values.size() * sizeof(float));
+      index.get(own, allowed, there.data(), ElementType::float32, Device::cuda());
+      there.copy_to(values.data());
+      std::vector<float> right(values.size());
+      expected.get(on_cpu, allowed, right.data(), ElementType::float32);
+      EXPECT_EQ(values, right);
+    }
+  }
+}
 
 TEST_P(GpuArrays, ServeAnIndexOnEitherDevice) {
   for (const Device home : {Device::cuda(), Device::cpu()}) {

@@ -3,10 +3,10 @@
 
 #include <csignal>
 
-#include "index/file/writer.hpp"
+#include "index/codecs/sections.hpp"
 #include "nearcode/datasets.hpp"
 #include "tests/datasets/files.hpp"
-#include "tests/live/model.hpp"
+#include "tests/live/approximate.hpp"
 #include "tests/support/fork.hpp"
 
 namespace nearcode::tests {
@@ -21,21 +21,70 @@ Index small_index(const Context& context) {
   return index;
 }
 
+/// Where the tests were moved without their sources, the file may be put beside them.
+std::filesystem::path kept_file(const char* name) {
+  const std::filesystem::path source = std::filesystem::path(NEARCODE_SAVED_INDEXES) / name;
+  return exists(source) ? source : name;
+}
+
 class SavedIndex : public FolderTest {
  protected:
   const Context& context = shared_context(Device::cpu());
 };
 
 TEST_F(SavedIndex, AFileOfVersion1StillLoads) {
-  // Where the tests were moved without their sources, the file may be put beside them.
-  const std::filesystem::path source = NEARCODE_SAVED_INDEX;
-  Index index = Index::load(context, exists(source) ? source : source.filename());
+  Index index = Index::load(context, kept_file("version1.index"));
   const Answer found = search(context, index, filled(1, 2, 0), 3);
   EXPECT_EQ(found.ids, (Ids{30, 5'000'000'000, 10}));
   EXPECT_EQ(found.distances, (Distances{2, 7, 10}));
   EXPECT_EQ(index.labels_of(context, found.ids), (Ids{1, 1, 0}));
   EXPECT_EQ(index.label_names(), (std::vector<std::string>{"far", "near"}));
   EXPECT_EQ(index.add(context, filled(1, 2, 0), {.labels = Ids{0}}), 6'000'000'001);
+}
+
+// Its rows are 1, 2, 97, 98 and 99 on an axis, with centroids at 0 and 100, and codewords of -2 and 2.
+TEST_F(SavedIndex, AFileOfVersion1WithListsAndACodecStillLoads) {
+  for (const bool borrow : {false, true}) {
+    Index index = Index::load(context, kept_file("version1-lists.index"), {.borrow = borrow});
+    EXPECT_EQ(index.centroids(), (std::vector<float>{0, 0, 100, 0}));
+    EXPECT_EQ(to_string(index.codec()->spec()), "pq1x1");
+    EXPECT_EQ(index.tuning(), (Tuning{.probes = 1, .rerank = 2, .k = 1, .recall = 1}));
+    const Table query = table_of({{96, 0}});
+    EXPECT_EQ(search(context, index, query, 4).distances, (Distances{1, 4, 9, 94 * 94}));
+    index.add(context, table_of({{103, 0}}));
+    const Answer of_codes = search(context, index, query, 5, {}, {.rerank = 0});
+    EXPECT_EQ(of_codes.ids, (Ids{2, 3, 4, 5, 0}));
+    EXPECT_EQ(of_codes.distances, (Distances{4, 4, 4, 36, 94 * 94}));
+  }
+}
+
+TEST_F(SavedIndex, ListsFromAnotherWriterAreCheckedToo) {
+  const auto load = [&](std::int32_t list, float centroid, float value, std::int64_t probes) {
+    const Codec codec({parse_codec("sq8"), 1, {0, 1}});
+    const std::uint8_t code = 3;
+    const double recall = 1;
+    file::Writer writer(context, "index", path("made"));
+    writer.set("metric", "euclidean");
+    writer.set("type", "float32");
+    for (const char* key :
+         {"rows", "dimension", "highest_id", "lists", "seed", "tuning.rerank", "tuning.k", "tuning.rows"})
+      writer.set(key, 1);
+    writer.set("tuning.probes", probes);
+    writer.add("tuning.recall", &recall, 1);
+    writer.add("rows", &value, 1);
+    writer.add("centroids", &centroid, 1);
+    writer.add("lists", &list, 1);
+    writer.add("codes", &code, 1);
+    codecs::write(writer, codec);
+    writer.finish();
+    return search(context, Index::load(context, path("made")), filled(1, 1, 0), 1, {}, {.rerank = 0})
+        .distances;
+  };
+  EXPECT_EQ(load(0, 4, 7, 1), Distances{7});
+  EXPECT_TRUE(throws<InvalidInput>([&] { load(1, 4, 7, 1); }, {"made: ", "list 1"}));
+  EXPECT_TRUE(throws<InvalidInput>([&] { load(0, NAN, 7, 1); }, {"made: ", "centroids"}));
+  EXPECT_TRUE(throws<InvalidInput>([&] { load(0, 4, NAN, 1); }, {"made: ", "row 0 of the base"}));
+  EXPECT_TRUE(throws<InvalidInput>([&] { load(0, 4, 7, 2); }, {"made: ", "tuning.probes"}));
 }
 
 TEST_F(SavedIndex, DoesNotDependOnItsFileOnceLoaded) {

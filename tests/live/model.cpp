@@ -94,9 +94,9 @@ testing::AssertionResult Model::is_held_by(const Context& context, const Index& 
 }
 
 Answer search(const Context& context, const Index& index, const Vectors& queries, std::int64_t k,
-              const Filter& filter) {
+              const Filter& filter, const Probing& probing) {
   Answer answer(queries.rows, k);
-  answer.report = index.search(context, queries, answer.results(), filter);
+  answer.report = index.search(context, queries, answer.results(), filter, probing);
   return answer;
 }
 

@@ -41,7 +41,7 @@ class Model {
 };
 
 Answer search(const Context& context, const Index& index, const Vectors& queries, std::int64_t k,
-              const Filter& filter);
+              const Filter& filter, const Probing& probing = {});
 
 testing::AssertionResult same(const RangeResults& found, const RangeResults& expected);
 

@@ -4,7 +4,7 @@
 #include <algorithm>
 #include <set>
 
-#include "tests/live/model.hpp"
+#include "tests/live/approximate.hpp"
 
 namespace nearcode::tests {
 namespace {
@@ -129,10 +129,26 @@ class Life {
     const Table queries = draw_rows(1 + random_.below(3));
     const std::int64_t k = random_.pick({1, 2, 10, 10, 40, 3000});
     const Filter filter = draw_filter(queries.rows());
-    const Answer found = tests::search(context_, index_, queries, k, filter);
+    const Answer found = tests::search(context_, index_, queries, k, filter, exhaustive(index_));
     EXPECT_TRUE(same(found, model_.search(queries, k, filter)));
+    if (index_.lists() > 0 || index_.codec()) search_approximately(queries, filter, found);
     for (const PassReport& pass : found.report.passes)
       most_segments_ = std::max(most_segments_, pass.queries / queries.rows());
+  }
+
+  /// It finds as many rows as the exact search, none nearer, and the same as after a save and a load.
+  void search_approximately(const Table& queries, const Filter& filter, const Answer& exact) {
+    Probing probing;
+    if (index_.lists() > 0 && random_.one_in(2)) probing.probes = 1;
+    const Answer found = tests::search(context_, index_, queries, exact.k, filter, probing);
+    const double sign = story_.metric == Metric::inner_product ? -1 : 1;
+    for (std::size_t i = 0; i < found.ids.size(); ++i) {
+      ASSERT_EQ(found.ids[i] < 0, exact.ids[i] < 0);
+      ASSERT_GE(sign * found.distances[i], sign * exact.distances[i]);
+    }
+    if (!random_.one_in(4)) return;
+    const Index loaded = Index::from_bytes(context_, index_.to_bytes(context_));
+    EXPECT_TRUE(same(tests::search(context_, loaded, queries, exact.k, filter, probing), found));
   }
 
   /// The radius is some row's own distance.
@@ -167,6 +183,23 @@ TEST_P(RandomLife, AlwaysEqualsTheOracle) {
     const auto dimension = static_cast<std::int64_t>(7 * seed - 4);
     const IndexOptions options{.metric = metric, .small_segment = seed == 1 ? -1 : 4};
     EXPECT_GE(Life(context(), {seed, metric, dimension, 900, 1000}, options).live(), seed == 1 ? 1 : 3);
+  }
+}
+
+TEST_P(RandomLife, OfAnApproximateIndex) {
+  std::uint64_t seed = 10;
+  for (const auto& [metric, lists, codec] :
+       std::vector<std::tuple<Metric, int, const char*>>{{Metric::euclidean, 12, nullptr},
+                                                         {Metric::cosine, 70, nullptr},
+                                                         {Metric::sqeuclidean, 70, "pq3x4"},
+                                                         {Metric::cosine, 12, "opq4x3"},
+                                                         {Metric::inner_product, 0, "sq4"}}) {
+    const Index trained(context(), normal(300, 9, 1), approximate(lists, codec, metric));
+    const std::vector<float> centroids = trained.centroids();
+    IndexOptions options{.metric = metric, .small_segment = 4};
+    if (lists > 0) options.lists = view_of(centroids, 9);
+    if (codec != nullptr) options.codec = *trained.codec();
+    EXPECT_GE(Life(context(), {++seed, metric, 9, 500, 500}, options).live(), 3);
   }
 }
 
