@@ -79,9 +79,14 @@ std::vector<float> learned_centroids(const Site& site, const Vectors& rows, std:
                                      const IndexOptions& options) {
   const std::int64_t dimension = rows.dimension;
   std::vector<float> found(lists * dimension);
-  kmeans(site.context(), sample_of(site, rows, kmeans_sample(lists), options.seed).view,
-         {found.data(), lists},
-         {.seed = options.seed, .spherical = options.metric == Metric::cosine, .measure = false});
+  const bool is_cosine = options.metric == Metric::cosine;
+  try {
+    kmeans(site.context(), sample_of(site, rows, kmeans_sample(lists), options.seed).view,
+           {found.data(), lists}, {.seed = options.seed, .spherical = is_cosine, .measure = false});
+  } catch (const InvalidInput&) {
+    if (!is_cosine) throw;
+    return found;  // The rows have been checked, so none has a direction, and zeros serve as well as any.
+  }
 
   const std::vector<double> centre =
       engine::choose_frame(engine::frame_sample(view_of(found, dimension)), Metric::sqeuclidean, false)

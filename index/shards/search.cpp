@@ -155,6 +155,9 @@ void merge(const engine::Site& host, const Lists& all, const Ids& bounds, Metric
 
 /// Distinct keys can have one root, so the lists must hold the keys.
 Index index_of_keys(const Context& context, const Vectors& rows, IndexOptions options, std::int64_t first) {
+  // Each rank would learn its own, and the answers would depend on the number of ranks.
+  if (lists::is_approximate(options))
+    throw InvalidInput("the options have lists or a codec; an index over ranks expects neither");
   options.metric = kernels::without_root(options.metric);
   try {
     return {context, rows, options};

@@ -36,7 +36,9 @@ TEST_P(Tuned, TheRecallAskedForIsMetAndLittleMore) {
       EXPECT_FALSE(tuning.of_decoded_rows);
       EXPECT_EQ(tuning.recall, recall_of(search(context(), index, sample, 20),
                                          oracle(rows, sample, 20, options.metric), options.metric));
-      EXPECT_NEAR(recall(index, 20), wanted + 0.01, 0.02);
+      const double reached = recall(index, 20);
+      EXPECT_GE(reached, wanted - 0.01);
+      EXPECT_LE(reached, wanted + 0.04);  // what one probe more can bring, among so few
     }
   }
 }
