@@ -209,12 +209,13 @@ SearchReport search(const live::Filtered& filtered, const Vectors& queries, cons
   });
 }
 
-std::shared_ptr<const Snapshot> exact_twin(const Context& context, std::shared_ptr<const Snapshot> snapshot) {
+std::shared_ptr<const Snapshot> exact_twin(const Context& context,
+                                           const std::shared_ptr<const Snapshot>& snapshot) {
   if (!snapshot->quantizer) return snapshot;
   if (!snapshot->keeps_rows())
     throw InvalidInput("ranges and pairs need the full rows, but the index has kept only their codes");
   const Context there = context.with_device(snapshot->device);
-  const auto exact = std::make_shared<Snapshot>(*snapshot);
+  auto exact = std::make_shared<Snapshot>(*snapshot);
   exact->quantizer = nullptr;
   for (live::Segment& segment : exact->segments) {
     const live::Body& body = segment.body();

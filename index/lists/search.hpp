@@ -14,6 +14,6 @@ SearchReport search(const live::Filtered& filtered, const Vectors& queries, cons
 
 /// An exact index that borrows the rows of `snapshot`; that itself, if it is exact.
 std::shared_ptr<const live::Snapshot> exact_twin(const Context& context,
-                                                 std::shared_ptr<const live::Snapshot> snapshot);
+                                                 const std::shared_ptr<const live::Snapshot>& snapshot);
 
 }  // namespace nearcode::lists

@@ -217,6 +217,14 @@ TEST(ShardedSearch, OrdersDistinctKeysThatHaveOneRoot) {
   EXPECT_EQ(found.distances, (std::vector<double>{1, 1}));
 }
 
+TEST(Shards, AreNotApproximate) {
+  on_ranks({0, 1, 2}, [&](Ranks& ranks, std::int64_t /*first*/, std::int64_t count) {
+    EXPECT_TRUE(throws<InvalidInput>(
+        [&] { const ShardedIndex index(on_cpu(), ranks, filled(count, 2, 0), {.lists = 1}); },
+        {"lists or a codec"}));
+  });
+}
+
 TEST(Shards, MustHaveOneShape) {
   const std::vector<float> values(6);
   on_ranks({0, 1, 2}, [&](Ranks& ranks, std::int64_t first, std::int64_t /*count*/) {
