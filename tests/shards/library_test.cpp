@@ -218,10 +218,11 @@ TEST(ShardedSearch, OrdersDistinctKeysThatHaveOneRoot) {
 }
 
 TEST(Shards, AreNotApproximate) {
-  on_ranks({0, 1, 2}, [&](Ranks& ranks, std::int64_t /*first*/, std::int64_t count) {
-    EXPECT_TRUE(throws<InvalidInput>(
-        [&] { const ShardedIndex index(on_cpu(), ranks, filled(count, 2, 0), {.lists = 1}); },
-        {"lists or a codec"}));
+  const std::vector<float> values(2);
+  const Vectors rows(values.data(), ElementType::float32, 1, 2);
+  on_ranks({0, 1, 2}, [&](Ranks& ranks, std::int64_t /*first*/, std::int64_t /*count*/) {
+    EXPECT_TRUE(throws<InvalidInput>([&] { const ShardedIndex index(on_cpu(), ranks, rows, {.lists = 1}); },
+                                     {"lists or a codec"}));
   });
 }
 
