@@ -43,12 +43,16 @@ class Problem:
             rows, queries = rows[: -len(rows) // 8], rows[-len(rows) // 8 :]
         self.host_rows, self.host_queries = rows, queries
         self.on_gpu = arguments.device != "cpu"
-        place = (lambda x: importlib.import_module("torch").from_numpy(x).cuda()) if self.on_gpu else np.asarray
+        place = (
+            (lambda x: importlib.import_module("torch").from_numpy(x).cuda()) if self.on_gpu else np.asarray
+        )
         self.rows, self.queries = place(rows), place(queries)
         self.bars = self._distances(self.index().search(self.queries, K)[1]).max(1)
 
     def index(self, **options: Any) -> nearcode.Index:
-        return nearcode.Index(self.rows, device=self.arguments.device, threads=self.arguments.threads, **options)
+        return nearcode.Index(
+            self.rows, device=self.arguments.device, threads=self.arguments.threads, **options
+        )
 
     def _distances(self, ids: Any, part: slice = slice(None)) -> Any:
         ids = ids.cpu().numpy() if self.on_gpu else ids
@@ -70,7 +74,9 @@ def _our_curve(problem: Problem, lists: int, recalls: list[float], **options: An
         problem.index(lists=lists, **options)  # loads the kernels
     seconds, index = _timed(lambda: problem.index(lists=lists, **options))
     name = ", ".join([f"nearcode, {lists:,} lists", *options.get("codec", "").split()])
-    return Curve(name, seconds, lambda probes: index.search(problem.queries, K, probes=probes)[1], lists, recalls)
+    return Curve(
+        name, seconds, lambda probes: index.search(problem.queries, K, probes=probes)[1], lists, recalls
+    )
 
 
 def _faiss_curves(problem: Problem, lists: int, recalls: list[float]) -> Iterator[Curve]:
@@ -145,7 +151,9 @@ def _measure(problem: Problem, curve: Curve) -> Iterator[dict[str, Any]]:
         call = functools.partial(curve.search, setting)
         seconds = statistics.median(_timed(call)[0] for _ in range(25 if problem.on_gpu else 3))
         recall = recall_of(setting)
-        print(f"| {curve.name} | {curve.build_seconds:.3g} | {setting} | {recall:.4f} | {1e3 * seconds:.3g} |")
+        print(
+            f"| {curve.name} | {curve.build_seconds:.3g} | {setting} | {recall:.4f} | {1e3 * seconds:.3g} |"
+        )
         yield {"tool": curve.name, "recall": recall, "queries_per_second": len(problem.queries) / seconds}
 
 

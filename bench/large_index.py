@@ -68,7 +68,9 @@ def main() -> None:
     parser.add_argument("--copies", type=int, default=100)
     arguments = parser.parse_args()
     torch.manual_seed(0)
-    real, queries = (torch.tensor(nearcode.read(file)).cuda().float() for file in (arguments.base, arguments.queries))
+    real, queries = (
+        torch.tensor(nearcode.read(file)).cuda().float() for file in (arguments.base, arguments.queries)
+    )
     rows, truth = blends(real, queries, arguments.copies)
     report(rows, queries, truth, codec="sq8", keep_rows=False)
     report(rows, queries, truth, codec="pq32", borrow=True)

@@ -1,7 +1,7 @@
 // Chooses the lists that each query probes, and groups the pairs by list.
 //
-// A block takes a query. Its estimates leave most centroids surely among the nearest or surely not, and only
-// those at the border get keys.
+// A block takes a query. Its estimates, which are lower ends, leave most centroids surely among the nearest
+// or surely not, and only those at the border get keys.
 #include "kernels/cuda/keys.cuh"
 #include "kernels/cuda/lists.hpp"
 #include "kernels/cuda/select.cuh"
@@ -11,7 +11,8 @@ namespace {
 
 constexpr int threads = 128;
 
-/// With more centroids than this at the border, the estimates decide.
+/// With more centroids than this at the border, all get keys. If even those tie in float32, the lower lists
+/// win.
 constexpr int longest_border = 512;
 
 struct Arguments {
@@ -27,8 +28,7 @@ struct Shared {
   int border_count;
   int chosen_count;
   int sampled_count;
-  unsigned lowest_inside;  ///< as `to_ordered` gives them
-  unsigned highest_outside;
+  unsigned highest_outside;  ///< as `to_ordered` gives it
 };
 
 class Chooser {
@@ -44,14 +44,13 @@ class Chooser {
         chosen_(arguments.probing.chosen + std::int64_t{slot_} * probes_) {}
 
   __device__ void choose() {
-    if (threadIdx.x == 0) {
-      shared_.border_count = shared_.chosen_count = shared_.sampled_count = 0;
-      shared_.lowest_inside = ~0U;
-      shared_.highest_outside = 0;
+#pragma unroll 1
+    for (bool are_keys = false;; are_keys = true) {
+      const float last = find_border(are_keys);
+      if (shared_.border_count <= longest_border) break;
+      if (are_keys) return take_ties(last);
+      estimate_by_keys();
     }
-    const float last = shared_.select.largest([&](int list) { return estimates_[list]; }, count_, probes_, 0);
-    find_border(last);
-    if (shared_.border_count > longest_border) return go_by_estimates(last);
     const int wanted = probes_ - shared_.chosen_count;
     if (wanted < shared_.border_count) verify_border();
     __syncthreads();
@@ -83,64 +82,82 @@ class Chooser {
 
   __device__ void take(int list) { chosen_[atomicAdd(&shared_.chosen_count, 1)].list = list; }
 
-  /// Calls `function(list, estimate, error)` for this thread's centroids, one of each tile.
+  /// Calls `function(list, lower end, upper end)` for this thread's centroids, one of each tile.
   template <class Function>
-  __device__ void for_each_centroid(Function function) const {
+  __device__ void for_each_centroid(bool are_keys, Function function) const {
     static_assert(threads == tile_rows);
     const auto* headers = static_cast<const TileHeader<float>*>(arguments_.lists.packed_centroids.headers);
 #pragma unroll 4
-    for (int list = thread(); list < count_; list += threads)
-      function(list, estimates_[list], score_error(terms_, headers[list / tile_rows].terms.rows));
+    for (int list = thread(); list < count_; list += threads) {
+      const float error = are_keys ? 0 : score_error(terms_, headers[list / tile_rows].terms.rows);
+      function(list, estimates_[list],
+               fmaf(2.125F, error, estimates_[list]));  // with room for its own rounding
+    }
   }
 
-  /// `last` is the estimate of the last that is wanted. Takes those that are surely wanted.
-  __device__ void find_border(float last) {
-    float lowest = HUGE_VALF;
-    float highest = -HUGE_VALF;
-    for_each_centroid([&](int, float estimate, float error) {
-      if (estimate >= last) lowest = fminf(lowest, estimate - error);
-      if (estimate <= last) highest = fmaxf(highest, estimate + error);
-    });
-    lowest = fold<warp_size>(lowest, Smaller());
-    highest = fold<warp_size>(highest, Larger());
-    if (warp_lane() == 0) {
-      atomicMin(&shared_.lowest_inside, to_ordered(lowest));
-      atomicMax(&shared_.highest_outside, to_ordered(highest));
+  /// Takes the lists that are surely wanted, and returns the estimate of the last that is.
+  __device__ float find_border(bool are_keys) {
+    if (threadIdx.x == 0) {
+      shared_.border_count = shared_.chosen_count = shared_.sampled_count = 0;
+      shared_.highest_outside = 0;
     }
+    const float last = shared_.select.largest([&](int list) { return estimates_[list]; }, count_, probes_, 0);
+    float highest = -HUGE_VALF;
+    for_each_centroid(are_keys, [&](int, float lower, float upper) {
+      if (lower <= last) highest = fmaxf(highest, upper);
+    });
+    highest = fold<warp_size>(highest, Larger());
+    if (warp_lane() == 0) atomicMax(&shared_.highest_outside, to_ordered(highest));
     __syncthreads();
-    lowest = from_ordered(shared_.lowest_inside);
     highest = from_ordered(shared_.highest_outside);
-    for_each_centroid([&](int list, float estimate, float error) {
-      if (estimate - error > highest) return take(list);
-      if (estimate + error < lowest) return;
+    for_each_centroid(are_keys, [&](int list, float lower, float upper) {
+      if (lower > highest) return take(list);
+      if (upper < last) return;
       const int place = atomicAdd(&shared_.border_count, 1);
       if (place < longest_border) shared_.border[place] = {0, list};
     });
     __syncthreads();
+    return last;
   }
 
-  __device__ void verify_border() {
+  /// Calls `store(i, key)` with the key of list `list_of(i)`, for each i below `count`.
+  template <class ListOf, class Store>
+  __device__ void for_each_key(int count, ListOf list_of, Store store) const {
     const StoredRows& centroids = arguments_.lists.centroids;
     const Batch& batch = arguments_.batch;
     with_query(batch.queries, query_in(batch, arguments_.slots, slot_), [&]<class T>(const T* query) {
-      for (int i = thread() / team_size; __any_sync(whole_warp, i < shared_.border_count) != 0;
-           i += threads / team_size) {
-        Neighbor& own = shared_.border[min(i, shared_.border_count - 1)];
-        const double key = team_key<4>(centroids, own.row, ByElements<T>{query},
-                                       ByElements<float>{vector_in<float>(centroids.vectors, own.row)},
-                                       arguments_.slots.squares[slot_]);
-        if (team_lane() == 0 && i < shared_.border_count) own.key = key;
+      for (int i = thread() / team_size; __any_sync(whole_warp, i < count) != 0; i += threads / team_size) {
+        const int list = list_of(min(i, count - 1));
+        const double sum =
+            sum_of_readers<2>(AddForMetric{is_euclidean(centroids.metric)}, ByElements<T>{query},
+                              ByElements<float>{vector_in<float>(centroids.vectors, list)},
+                              static_cast<int>(centroids.vectors.dimension));
+        const double squares = centroids.squares == nullptr ? 0 : centroids.squares[list];
+        if (team_lane() == 0 && i < count)
+          store(i, key_of(centroids.metric, sum, arguments_.slots.squares[slot_], squares));
       }
     });
   }
 
-  __device__ void go_by_estimates(float last) {
-    if (threadIdx.x == 0) shared_.chosen_count = 0;
+  __device__ void verify_border() {
+    for_each_key(
+        shared_.border_count, [&](int i) { return shared_.border[i].row; },
+        [&](int i, double key) { shared_.border[i].key = key; });
+  }
+
+  /// Rounding keeps the keys' order, but for ties.
+  __device__ void estimate_by_keys() {
+    const double span = arguments_.slots.scales[slot_].span;
+    for_each_key(
+        count_, [](int list) { return list; },
+        [&](int list, double key) {
+          estimates_[list] = static_cast<float>(fmin(fmax(0 - key / span, -largest_score), largest_score)) +
+                             0.0F;  // never -0
+        });
     __syncthreads();
-    for_each_centroid([&](int list, float estimate, float) {
-      if (estimate > last) take(list);
-    });
-    __syncthreads();
+  }
+
+  __device__ void take_ties(float last) {
     for (int list = 0; threadIdx.x == 0 && shared_.chosen_count < probes_; ++list) {
       if (estimates_[list] == last) take(list);
     }
@@ -152,7 +169,7 @@ class Chooser {
   int count_;
   int probes_;
   QueryTerms terms_;
-  const float* estimates_;
+  float* estimates_;
   Probe* chosen_;
 };
 

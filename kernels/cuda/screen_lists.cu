@@ -157,8 +157,8 @@ __device__ void write_estimates(const Arguments& arguments, int slot, int side, 
   float* row = arguments.estimates + (std::int64_t{slot} * arguments.rows.tiles + tile) * tile_rows;
 #pragma unroll
   for (int member = 0; member < group_rows; member += 2) {
-    *reinterpret_cast<float2*>(row + row_in_tile(member)) = {
-        scores.at(side, member) * interval.upper_scale, scores.at(side, member + 1) * interval.upper_scale};
+    *reinterpret_cast<float2*>(row + row_in_tile(member)) = {interval.lower(scores.at(side, member)),
+                                                             interval.lower(scores.at(side, member + 1))};
   }
 }
 

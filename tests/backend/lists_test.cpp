@@ -208,6 +208,20 @@ TEST_P(Lists, ScalesAndOutliers) {
   EXPECT_TRUE(is_right(coded("pq4", 3000, centroids, Metric::sqeuclidean), queries, 10, 3));
 }
 
+TEST_P(Lists, CentroidsThatTheScreenCannotTellApart) {
+  // Two tight clusters far apart; then one cluster with an outlier.
+  for (const std::int64_t period : {2, 1500}) {
+    const auto clustered = [&](const Table& table) {
+      return Table(table.rows(), 16, [&](auto row, auto column) {
+        return table.at(row, column) + (row % period == 1 ? 1e4 : 0);
+      });
+    };
+    const Listed listed = by_nearest(clustered(normal(3000, 16, 1)), clustered(normal(1400, 16, 2)));
+    for (const std::int64_t probes : {3, 600})
+      EXPECT_TRUE(is_right(listed, clustered(normal(30, 16, 3)), 1100, probes));
+  }
+}
+
 TEST_P(Lists, DuplicatesAndEqualCentroids) {
   const Table rows(40'000, 4, [](auto row, auto) { return row % 1000 == 999 ? row : 1; });
   Listed listed{rows, filled(3, 4, 0), Metric::sqeuclidean, std::vector<std::int32_t>(40'000)};
