@@ -1,9 +1,9 @@
 #!/usr/bin/env python3
 """Times approximate search at fixed recalls beside Faiss, checks `tune`, and prints Markdown tables.
 
-Each index takes the least setting that reaches a recall of the 10 nearest; a row as near as the tenth is a hit.
-A time is the median of warm calls with all the queries. Faiss's lists have nearcode's centroids. On a GPU the
-rows and queries are in its memory, and only nearcode runs.
+Each index takes the least setting that reaches a recall of the 10 nearest; a row as near as the tenth is a
+hit. A time is the median of warm calls with all the queries. Faiss's lists have nearcode's centroids. On a
+GPU the rows and queries are in its memory, and only nearcode runs.
 """
 
 import argparse

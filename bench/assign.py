@@ -1,8 +1,9 @@
 #!/usr/bin/env python3
 """Times `nearcode.assign` beside PyTorch and FlashLib, on a GPU if there is one, and counts wrong codes.
 
-Each engine gets float32 codebooks that it has not seen, so its preparation is timed. A time is the median wall
-time of a warm call until the device is idle. Where the GPU is used, so is the time of a call in a CUDA graph.
+Each engine gets float32 codebooks that it has not seen, so its preparation is timed. A time is the median
+wall time of a warm call until the device is idle. Where the GPU is used, so is the time of a call in a CUDA
+graph.
 """
 
 import importlib.util

@@ -1,8 +1,8 @@
 #!/usr/bin/env python3
 """Builds and searches 100 million rows of 128 bytes on one GPU under a budget of 16 GB.
 
-The rows lie in host memory. Each is a random blend of a real SIFT descriptor and two of its 32 nearest, with a
-little noise; the queries are real. It needs PyTorch, and about 40 GB of host memory.
+The rows lie in host memory. Each is a random blend of a real SIFT descriptor and two of its 32 nearest, with
+a little noise; the queries are real. It needs PyTorch, and about 40 GB of host memory.
 """
 
 import argparse
