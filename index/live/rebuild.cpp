@@ -134,6 +134,7 @@ Snapshot rebuilt(const Context& context, const Snapshot& snapshot, const TaggedR
   next.segments.clear();
   for (const Group& group : groups) {
     std::vector<TaggedRows> own;
+    own.reserve(group.sources.size());
     for (const std::size_t source : group.sources) own.push_back(sources[source]);
     next.segments.push_back(group.is_built ? segments[group.sources.front()]
                                            : build_segment(home, placing, snapshot, own,

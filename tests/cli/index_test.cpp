@@ -20,7 +20,7 @@ TEST_F(IndexCommands, ASavedIndexGivesWhatItsVectorsGive) {
     EXPECT_EQ(output_of("nearcode build " + base + " --metric cosine -o saved"), "");
     for (const std::string rest : {" queries.fvecs -k 4", " --self -k 1", " --self --min-similarity 0.5"}) {
       EXPECT_EQ(output_of("nearcode search saved" + rest),
-                output_of("nearcode search --metric cosine " + base + rest));
+                output_of(fmt::format("nearcode search --metric cosine {}{}", base, rest)));
     }
   }
   EXPECT_EQ(output_of("nearcode info saved"),

@@ -42,6 +42,7 @@ TEST_P(Threads, ReadersSeeEachUpdateWhollyOrNotAtAll) {
     while (reads < round && !HasFailure()) std::this_thread::yield();
   };
   std::vector<std::jthread> threads;
+  threads.reserve(6);
   for (int way = 0; way < 4; ++way) threads.emplace_back(read, way);
   threads.emplace_back([&] {
     for (int round = 1; round <= 150; keep_pace(round++))
