@@ -26,8 +26,9 @@ constexpr std::int64_t growth_between_choices = 2;
 /// Other queries may fall this far short of what `tune` is asked for.
 constexpr double allowed_shortfall = 0.01;
 
-/// The sample's recall counts as this many standard errors lower, which other queries pass 99 times in 100.
-constexpr double standard_errors = 2.5;
+/// The sample's recall counts as this many standard errors lower. As many other queries, which have an error
+/// of their own, pass that 99 times in 100.
+constexpr double standard_errors = 3.5;
 
 /// Re-ranking a row takes about as long as scanning this many codes: fewer on a CPU, more on a GPU. One
 /// figure serves both, so that an index is the same on either.
