@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <bit>
-#include <ranges>
 
 #include "engine/copy.hpp"
 #include "engine/resources.hpp"
@@ -31,14 +30,18 @@ class Cursor {
 
   /// Passes the consecutive live rows whose ids are at most `limit`, as the first must be, and counts them.
   std::int32_t take(std::int64_t limit) {
-    // Doubling first keeps the cost to the logarithm of the run's own length.
-    std::int64_t reach = 1;
-    while (place_ + reach < live_end_ && source_.ids.at(place_ + reach) <= limit) reach *= 2;
-    const auto places =
-        std::views::iota(place_ + reach / 2, std::min<std::int64_t>(place_ + reach, live_end_));
-    const auto end =
-        std::ranges::partition_point(places, [&](std::int64_t at) { return source_.ids.at(at) <= limit; });
-    const auto count = static_cast<std::int32_t>(reach / 2 + (end - places.begin()));
+    std::int32_t count = live_end_ - place_;
+    if (const std::int64_t* ids = source_.ids.array; ids == nullptr) {
+      if (limit - id() < count) count = static_cast<std::int32_t>(limit - id() + 1);
+    } else {
+      // The run is about to be copied, so reading it costs little. Counting in blocks spares the branches.
+      constexpr std::int32_t block = 8;
+      std::int32_t passed = 0;
+      while (passed + block < count && ids[place_ + passed + block] <= limit) passed += block;
+      const std::span last(ids + place_ + passed, std::min(block, count - passed));
+      count = passed + static_cast<std::int32_t>(
+                           std::ranges::count_if(last, [&](std::int64_t at) { return at <= limit; }));
+    }
     move_to(place_ + count);
     return count;
   }
@@ -146,6 +149,9 @@ std::vector<TaggedRows> tagged_rows(std::span<const Segment> segments) {
 
 Merged::Merged(std::span<const TaggedRows> sources) : ids(rows_in(sources)) {
   if (!sources.empty() && sources[0].labels != nullptr) labels.reserve(rows_in(sources));
+  std::int64_t largest = 0;
+  for (const TaggedRows& source : sources) largest = std::max<std::int64_t>(largest, source.ids.count);
+  selection.runs.reserve(2 * (rows_in(sources) - largest) + 1);  // as many as interleaved ids can make
   std::vector<Cursor> cursors;
   for (const TaggedRows& source : sources) {
     selection.sources.push_back(source.rows);
