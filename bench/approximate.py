@@ -152,7 +152,7 @@ def _measure(problem: Problem, curve: Curve) -> Iterator[dict[str, Any]]:
         seconds = statistics.median(_timed(call)[0] for _ in range(25 if problem.on_gpu else 3))
         recall = recall_of(setting)
         print(
-            f"| {curve.name} | {curve.build_seconds:.3g} | {setting} | {recall:.4f} | {1e3 * seconds:.3g} |"
+            f"| {curve.name} | {curve.build_seconds:.3g} | {setting} | {recall:.4f} | {1e3 * seconds:.4g} |"
         )
         yield {"tool": curve.name, "recall": recall, "queries_per_second": len(problem.queries) / seconds}
 

@@ -22,8 +22,7 @@ struct IdView {
     return array == nullptr ? first + row : array[row];
   }
 
-  /// Gives each id its row, or -1. The searches advance in step and never branch, so their cache misses
-  /// overlap.
+  /// Gives each id its row, or -1.
   NEARCODE_SHARED void find(const std::int64_t* ids, int size, std::int32_t* rows) const {
     if (array == nullptr) {
       for (int i = 0; i < size; ++i)
@@ -31,11 +30,24 @@ struct IdView {
       return;
     }
     for (int i = 0; i < size; ++i) rows[i] = 0;
-    for (std::int32_t left = count; left > 1; left -= left / 2) {
+    find_within(count, ids, size, rows);
+  }
+
+  /// The same in an array, where each id can only be among the `span` rows from `rows[i]` on.
+  NEARCODE_SHARED void find_within(std::int32_t span, const std::int64_t* ids, int size,
+                                   std::int32_t* rows) const {
+    narrow(span, ids, size, rows);
+    for (int i = 0; i < size; ++i) rows[i] = array[rows[i]] == ids[i] ? rows[i] : -1;
+  }
+
+  /// Moves each row on to the last of those that is not above its id. The searches advance in step and never
+  /// branch, so their cache misses overlap.
+  NEARCODE_SHARED void narrow(std::int32_t span, const std::int64_t* ids, int size,
+                              std::int32_t* rows) const {
+    for (std::int32_t left = span; left > 1; left -= left / 2) {
       for (int i = 0; i < size; ++i)
         rows[i] += left / 2 & -static_cast<int>(array[rows[i] + left / 2] <= ids[i]);
     }
-    for (int i = 0; i < size; ++i) rows[i] = array[rows[i]] == ids[i] ? rows[i] : -1;
   }
 };
 

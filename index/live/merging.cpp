@@ -14,7 +14,7 @@ constexpr std::int64_t size_ratio = 8;
 
 /// Rebuilding this many values takes about as long as an update that has few, and spares searches a segment.
 constexpr std::int64_t few_values_on_cpu = 1 << 15;
-constexpr std::int64_t few_values_on_gpu = 1 << 23;
+constexpr std::int64_t few_values_on_gpu = 1 << 20;
 
 /// A segment is rewritten once one in this many of its rows has been removed.
 constexpr std::int64_t removed_share = 4;
@@ -43,6 +43,9 @@ class Planner {
       push(std::move(group));
     }
     if (added_ != nullptr) push({{segments_.size()}, added_->rows, false});
+    for (Group& group : groups_) {
+      if (group.sources.size() > 1 && !outline(group).is_blank()) group.outline = outline(group);
+    }
     return std::move(groups_);
   }
 

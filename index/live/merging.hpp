@@ -14,7 +14,8 @@ enum class Merging { none, due };
 struct Group {
   std::vector<std::size_t> sources;  ///< rising; the number of segments stands for the new rows
   std::int64_t rows;
-  bool is_built;  ///< it is one segment that stays as it is
+  bool is_built;                        ///< it is one segment that stays as it is
+  std::optional<Outline> outline = {};  ///< of a merge, whose sources are alike
 };
 
 /// Whether a GPU's budget holds a new segment, with the copies for its screens, and still has room to search.

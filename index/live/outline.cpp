@@ -35,7 +35,7 @@ Outline::Outline(const Context& context, const Vectors& rows, Metric metric) {
 }
 
 bool Outline::is_like(const Outline& other) const {
-  if (centre_.empty() || other.centre_.empty()) return true;
+  if (is_blank() || other.is_blank()) return true;
   const double squares = kernels::ordered_sum(kernels::AddSquaredDifference(), centre_.data(),
                                               other.centre_.data(), std::ssize(centre_));
   return std::sqrt(squares) <= most_radii_apart * std::min(radius_, other.radius_);

@@ -19,6 +19,9 @@ class Outline {
 
   [[nodiscard]] bool is_like(const Outline& other) const;
 
+  /// Of rows too few to have one. It is like every other.
+  [[nodiscard]] bool is_blank() const { return centre_.empty(); }
+
  private:
   std::vector<double> centre_;
   double radius_ = 0;

@@ -139,6 +139,7 @@ Snapshot rebuilt(const Context& context, const Snapshot& snapshot, const TaggedR
     next.segments.push_back(group.is_built ? segments[group.sources.front()]
                                            : build_segment(home, placing, snapshot, own,
                                                            &group == &groups.back() ? added : nullptr));
+    if (group.outline) next.segments.back().body().take_outline(*group.outline);
   }
   next.device = next.segments.front().body().backend().device();
   next.may_move = next.may_move && !next.device.is_cuda();

@@ -6,6 +6,8 @@
 namespace nearcode::live {
 namespace {
 
+constexpr std::int32_t ids_between_fences = 32;
+
 /// Empty for the CPU, which reads the host's array.
 template <class T>
 engine::Array<T> copy_for_gpu(const engine::Site& site, const T* values, std::int64_t count,
@@ -47,8 +49,25 @@ Body::Body(const Context& context, std::unique_ptr<engine::Backend> backend,
       backend_(std::move(backend)),
       ids_(std::move(ids)),
       labels_(std::move(labels)) {
-  if (const kernels::IdView view = ids_.view(); view.array != nullptr)
-    gpu_ids_ = copy_for_gpu(engine::Site(context, backend_->device()), view.array, view.count, "the ids");
+  const kernels::IdView view = ids_.view();
+  if (view.array == nullptr) return;
+  gpu_ids_ = copy_for_gpu(engine::Site(context, backend_->device()), view.array, view.count, "the ids");
+  if (view.count < ids_between_fences) return;
+  for (std::int32_t row = 0; row < view.count; row += ids_between_fences) fences_.push_back(view.array[row]);
+}
+
+void Body::find(std::span<const std::int64_t> ids, std::int32_t* rows) const {
+  const kernels::IdView view = ids_.view();
+  const auto size = static_cast<int>(ids.size());
+  if (fences_.empty()) return view.find(ids.data(), size, rows);
+  const kernels::IdView fences{fences_.data(), 0, static_cast<std::int32_t>(fences_.size())};
+  std::fill_n(rows, size, 0);
+  fences.narrow(fences.count, ids.data(), size, rows);
+  for (std::int32_t& row : std::span(rows, size)) {
+    row = std::min(row * ids_between_fences, view.count - ids_between_fences);
+    __builtin_prefetch(view.array + row + ids_between_fences / 2);
+  }
+  view.find_within(ids_between_fences, ids.data(), size, rows);
 }
 
 kernels::IdView Body::site_ids() const {
@@ -78,7 +97,7 @@ std::vector<std::int32_t> Segment::find(std::span<const std::int64_t> ids) const
   constexpr std::size_t step = 256;
   std::vector<std::int32_t> rows(ids.size());
   for (std::size_t first = 0; first < ids.size(); first += step)
-    body_->host_ids().find(&ids[first], static_cast<int>(std::min(step, ids.size() - first)), &rows[first]);
+    body_->find(ids.subspan(first, std::min(step, ids.size() - first)), &rows[first]);
   for (std::int32_t& row : rows) row = kernels::is_live(host_bits(), row) ? row : -1;
   return rows;
 }

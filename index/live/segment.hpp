@@ -50,6 +50,9 @@ class Body {
 
   [[nodiscard]] kernels::IdView host_ids() const { return ids_.view(); }
   [[nodiscard]] kernels::IdView site_ids() const;
+
+  /// Gives each id its row, or -1.
+  void find(std::span<const std::int64_t> ids, std::int32_t* rows) const;
   [[nodiscard]] std::span<const std::int64_t> labels() const { return labels_; }
 
   /// Grouping takes a sort, so it waits for the first search by label. The thread must hold no scratch.
@@ -58,11 +61,15 @@ class Body {
   /// Made at the first update that asks.
   [[nodiscard]] const Outline& outline(const Context& context) const;
 
+  /// Spares that, before the body is shared.
+  void take_outline(const Outline& outline) const { outline_ = outline; }
+
  private:
   std::shared_ptr<const void> storage_;
   std::shared_ptr<const lists::Listing> listing_;
   std::unique_ptr<engine::Backend> backend_;
   SortedIds ids_;
+  std::vector<std::int64_t> fences_;  ///< evenly spaced ids of a long array, few enough to stay in the cache
   engine::Array<std::int64_t> gpu_ids_;
   std::vector<std::int64_t> labels_;
   mutable engine::PerProcess<std::mutex> groups_mutex_;

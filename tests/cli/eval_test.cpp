@@ -73,8 +73,9 @@ TEST_F(Eval, SweepsTheSettingsOfAnApproximateIndex) {
   for (std::size_t i = 3; i < runs.size(); ++i) EXPECT_GE(runs[i]["recall"], runs[i - 1]["recall"]);
   EXPECT_GE(runs.back()["recall"], 0.99);
 
-  EXPECT_TRUE(mentions(output_of(command + " --codec pq4x4"),
-                       {"probes=1 rerank=0\n", "probes=2 rerank=160\n", "0.999+\n", "b  nearcode,cpu,lists=32,pq4x4\n"}));
+  EXPECT_TRUE(mentions(
+      output_of(command + " --codec pq4x4"),
+      {"probes=1 rerank=0\n", "probes=2 rerank=160\n", "0.999+\n", "b  nearcode,cpu,lists=32,pq4x4\n"}));
 }
 
 TEST_F(Eval, ShowsProgressOnATerminalAndWipesIt) {

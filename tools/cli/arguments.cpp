@@ -16,7 +16,6 @@
 namespace nearcode::cli {
 namespace {
 
-
 /// An option whose text `parse` turns into `target`.
 template <class Target, class Parse>
 CLI::Option* add_value(CLI::App& command, const std::string& name, const std::string& placeholder,

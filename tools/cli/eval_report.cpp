@@ -64,7 +64,8 @@ std::string to_curve(const Evaluation& evaluation) {
   std::erase_if(runs, [](const Run& run) { return !run.queries_per_second; });
   const auto log_speed = [](const Run& run) { return std::log10(run.queries_per_second.value_or(1)); };
   const double lowest = log_speed(std::ranges::min(runs, {}, log_speed));
-  const double step = std::max(0.01, (log_speed(std::ranges::max(runs, {}, log_speed)) - lowest) / (height - 1));
+  const double step =
+      std::max(0.01, (log_speed(std::ranges::max(runs, {}, log_speed)) - lowest) / (height - 1));
 
   std::vector<std::string> grid(height);
   std::vector<std::string> tools;
@@ -72,7 +73,8 @@ std::string to_curve(const Evaluation& evaluation) {
     const auto tool = std::ranges::find(tools, run.tool) - tools.begin();
     if (tool == std::ssize(tools)) tools.push_back(run.tool);
     std::string& line = grid.at(std::lround((log_speed(run) - lowest) / step));
-    const auto column = static_cast<std::size_t>(std::min<double>(width, -decade * std::log10(1 - run.recall.strict)));
+    const auto column =
+        static_cast<std::size_t>(std::min<double>(width, -decade * std::log10(1 - run.recall.strict)));
     line.resize(std::max(line.size(), column + 1), ' ');
     line[column] = static_cast<char>('a' + tool % 26);
   }
@@ -82,8 +84,10 @@ std::string to_curve(const Evaluation& evaluation) {
     text += fmt::format("{:>9} |{}\n", line % 3 == 0 ? figure(speed) : "", grid[line]);
   }
   text += fmt::format("{:>10}+{:-<{}}\n", "", "", width + 1);
-  text += fmt::format("{0:>9}  {2:<{1}}{3:<{1}}{4:<{1}}{5}\n", "recall", decade, "0", "0.9", "0.99", "0.999+");
-  for (std::size_t tool = 0; tool < tools.size(); ++tool) text += fmt::format("{:>9}  {}\n", static_cast<char>('a' + tool % 26), tools[tool]);
+  text +=
+      fmt::format("{0:>9}  {2:<{1}}{3:<{1}}{4:<{1}}{5}\n", "recall", decade, "0", "0.9", "0.99", "0.999+");
+  for (std::size_t tool = 0; tool < tools.size(); ++tool)
+    text += fmt::format("{:>9}  {}\n", static_cast<char>('a' + tool % 26), tools[tool]);
   return text;
 }
 

@@ -33,8 +33,8 @@ std::size_t resident_bytes() {
 
 /// The least milliseconds that all the queries took. One call does not tell how far it has come, and
 /// splitting it would change what is measured.
-double time_batch(const Context& context, const Index& index, const Vectors& queries,
-                  const Results& results, const Probing& probing) {
+double time_batch(const Context& context, const Index& index, const Vectors& queries, const Results& results,
+                  const Probing& probing) {
   Progress progress("timing all the queries");
   const Context watching = context.with_cancellation([&progress, caller = std::this_thread::get_id()] {
     if (std::this_thread::get_id() == caller) progress.show_time();
@@ -71,7 +71,8 @@ std::vector<double> time_singles(const Context& context, const Index& index, con
 /// An index with a context of its own, which measures its memory.
 class Subject {
  public:
-  Subject(const Trial& trial, const IndexOptions& options) : trial_(trial), context_(trial.arguments.settings.context) {
+  Subject(const Trial& trial, const IndexOptions& options)
+      : trial_(trial), context_(trial.arguments.settings.context) {
     const auto build = [&] { return Index(context_, trial.base, options); };
     // The exact index comes first. It starts the device, and brings a mapped file into memory.
     if (!is_approximate(options)) build();
@@ -93,8 +94,10 @@ class Subject {
     std::vector<float> distances(ids.size());
     const Results results(distances.data(), ids.data(), queries.rows, trial_.k);
     Run run{.tool = std::move(tool), .name = std::move(name), .build_ms = build_ms_};
-    run.queries_per_second = 1e3 * static_cast<double>(queries.rows) / time_batch(context_, *index_, queries, results, probing);
-    note_latencies(run, time_singles(context_, *index_, queries, results, probing, trial_.arguments.single_queries));
+    run.queries_per_second =
+        1e3 * static_cast<double>(queries.rows) / time_batch(context_, *index_, queries, results, probing);
+    note_latencies(
+        run, time_singles(context_, *index_, queries, results, probing, trial_.arguments.single_queries));
     run.host_bytes = resident_bytes();
     if (index_->device().is_cuda()) run.gpu_bytes = context_.peak_memory(index_->device());
     const datasets::NeighborLists found = datasets::lists_of(std::move(ids), trial_.k);
@@ -119,8 +122,9 @@ void sweep(const Subject& subject, std::int64_t k, std::vector<Run>& runs) {
   runs.push_back(subject.run(tool, "defaults", {}, false));
 
   const bool reranks = index.codec() && index.keeps_rows();
-  for (const std::int64_t depth : reranks ? std::vector{std::int64_t{0}, 4 * k, 16 * k} : std::vector{std::int64_t{0}}) {
-    for (std::int64_t probes = 1; ; probes = std::min(2 * probes, index.lists())) {
+  for (const std::int64_t depth :
+       reranks ? std::vector{std::int64_t{0}, 4 * k, 16 * k} : std::vector{std::int64_t{0}}) {
+    for (std::int64_t probes = 1;; probes = std::min(2 * probes, index.lists())) {
       Probing probing;
       std::vector<std::string> words;
       if (index.lists() > 0) probing.probes = probes, words.push_back(fmt::format("probes={}", probes));
@@ -135,7 +139,6 @@ void sweep(const Subject& subject, std::int64_t k, std::vector<Run>& runs) {
 }
 
 }  // namespace
-
 
 void note_latencies(Run& run, std::vector<double> milliseconds) {
   if (milliseconds.empty()) return;

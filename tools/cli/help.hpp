@@ -11,7 +11,8 @@ inline constexpr const char* main_footer = R"(Examples:
 Exit codes: 0 done, 1 a file could not be read or written, 2 bad arguments or data,
 3 the GPU cannot be used, 4 too little memory.)";
 
-inline constexpr const char* search_footer = R"(Vector files, which may end in .gz, or be - for standard input:
+inline constexpr const char* search_footer =
+    R"(Vector files, which may end in .gz, or be - for standard input:
   .npy  .fvecs .ivecs .bvecs  .fbin .f16bin .hbin .u8bin .i8bin .ibin .bin
   .csv .tsv .txt .vec  .idx -ubyte  .hdf5 .h5, as FILE.hdf5:NAME for one dataset
 
