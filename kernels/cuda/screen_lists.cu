@@ -61,22 +61,33 @@ struct Span {
 /// Eight columns of a row, from a multiple of eight.
 __device__ void decode_eight(const Decoder& decoder, const std::uint8_t* code, const float* centroid,
                              int column, float (&values)[chunk_columns]) {
-  if (!decoder.has_fours) {
+  if (!decoder.has_fours && !decoder.is_scalar) {
 #pragma unroll
     for (int i = 0; i < chunk_columns; ++i) values[i] = decoder(code, centroid, column + i);
     return;
   }
 #pragma unroll
   for (int first = 0; first < chunk_columns; first += 4) {
-    const int index = decoder.indices[column + first];
     const auto four = [&](const float* row) {
       return __ldg(reinterpret_cast<const float4*>(row + column + first));
     };
-    float4 sum = four(decoder.codeword(code, index, 0));
+    float4 sum;
+    if (decoder.is_scalar) {
+      const float4 lows = four(decoder.table);
+      const float4 steps = four(decoder.table + decoder.width);
+      const auto level = [&](int i) {  // a column that pads has a step of 0
+        return static_cast<float>(decoder.read(code, min(column + first + i, decoder.layout.indices - 1)));
+      };
+      sum = {fmaf(level(0), steps.x, lows.x), fmaf(level(1), steps.y, lows.y),
+             fmaf(level(2), steps.z, lows.z), fmaf(level(3), steps.w, lows.w)};
+    } else {
+      const int index = decoder.indices[column + first];
+      sum = four(decoder.codeword(code, index, 0));
 #pragma unroll 1
-    for (int stage = 1; stage < decoder.stages; ++stage) {
-      const float4 next = four(decoder.codeword(code, index, stage));
-      sum = {sum.x + next.x, sum.y + next.y, sum.z + next.z, sum.w + next.w};
+      for (int stage = 1; stage < decoder.stages; ++stage) {
+        const float4 next = four(decoder.codeword(code, index, stage));
+        sum = {sum.x + next.x, sum.y + next.y, sum.z + next.z, sum.w + next.w};
+      }
     }
     const float4 base = four(centroid);
     values[first] = base.x + sum.x, values[first + 1] = base.y + sum.y;
@@ -92,6 +103,10 @@ __device__ void decode_slab(const Arguments& arguments, int list, Span span, int
   const float factor =
       static_cast<const TileHeader<float>*>(arguments.rows.headers)[tile].terms.inverse_scale /
       static_cast<float>(arguments.frame.frame.unit);
+  // Each code would otherwise be awaited from memory in turn.
+  if (const int ahead = (tile + 1) * tile_rows + block_warp() * warp_queries; slab == 0 && span.has(ahead))
+    prefetch<warp_size>(coded.code(ahead),
+                        min(warp_queries, span.end - ahead) * coded.decoder.layout.bytes());
   float centre[chunk_columns];
 #pragma unroll
   for (int i = 0; i < chunk_columns; ++i) centre[i] = static_cast<float>(arguments.frame.centre[column + i]);
