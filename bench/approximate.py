@@ -2,8 +2,8 @@
 """Times approximate search at fixed recalls beside Faiss, checks `tune`, and prints Markdown tables.
 
 Each index takes the least setting that reaches a recall of the 10 nearest; a row as near as the tenth is a
-hit. A time is the median of warm calls with all the queries. Faiss's lists have nearcode's centroids. On a
-GPU the rows and queries are in its memory, and only nearcode runs.
+hit. A time is the median of warm calls with all the queries, or with one. Faiss's lists have nearcode's
+centroids. On a GPU the rows and queries are in its memory, and only nearcode runs.
 """
 
 import argparse
@@ -28,7 +28,7 @@ K = 10
 class Curve:
     name: str
     build_seconds: float
-    search: Callable[[int], Any]  # the ids, from a number of probes or HNSW's breadth
+    search: Callable[[int, Any], Any]  # the ids, from a number of probes or HNSW's breadth, and queries
     most: int
     recalls: list[float]
 
@@ -75,7 +75,7 @@ def _our_curve(problem: Problem, lists: int, recalls: list[float], **options: An
     seconds, index = _timed(lambda: problem.index(lists=lists, **options))
     name = ", ".join([f"nearcode, {lists:,} lists", *options.get("codec", "").split()])
     return Curve(
-        name, seconds, lambda probes: index.search(problem.queries, K, probes=probes)[1], lists, recalls
+        name, seconds, lambda probes, queries: index.search(queries, K, probes=probes)[1], lists, recalls
     )
 
 
@@ -91,11 +91,11 @@ def _faiss_curves(problem: Problem, lists: int, recalls: list[float]) -> Iterato
         index.add(rows)
         return index
 
-    def search(index: Any, depth: int, probes: int) -> Any:
+    def search(index: Any, depth: int, probes: int, queries: Any) -> Any:
         faiss.extract_index_ivf(index).nprobe = probes
         if depth:
             index.k_factor = depth / K
-        return index.search(problem.queries, K)[1]
+        return index.search(queries, K)[1]
 
     for key, depths in (f"IVF{lists},Flat", [0]), (f"IVF{lists},PQ{dimension // 2}x4fs,RFlat", [30, 100]):
         seconds, index = _timed(functools.partial(build, key))
@@ -108,9 +108,9 @@ def _hnsw_curve(problem: Problem, recalls: list[float]) -> Curve:
     index = importlib.import_module("faiss").IndexHNSWFlat(problem.rows.shape[1], 16)
     seconds = _timed(lambda: index.add(problem.rows))[0]
 
-    def search(breadth: int) -> Any:
+    def search(breadth: int, queries: Any) -> Any:
         index.hnsw.efSearch = breadth
-        return index.search(problem.queries, K)[1]
+        return index.search(queries, K)[1]
 
     return Curve("Faiss HNSW16", seconds, search, 512, recalls)
 
@@ -143,16 +143,20 @@ def _least_setting(recall_of: Callable[[int], float], target: float, most: int) 
 
 
 def _measure(problem: Problem, curve: Curve) -> Iterator[dict[str, Any]]:
-    recall_of = functools.cache(lambda setting: problem.recall(curve.search(setting)))
+    recall_of = functools.cache(lambda setting: problem.recall(curve.search(setting, problem.queries)))
     for target in curve.recalls:
         setting = _least_setting(recall_of, target, curve.most)
         if setting is None:
             continue
-        call = functools.partial(curve.search, setting)
-        seconds = statistics.median(_timed(call)[0] for _ in range(25 if problem.on_gpu else 3))
+        batches = [problem.queries] * (25 if problem.on_gpu else 3)
+        seconds, single = (
+            statistics.median(_timed(functools.partial(curve.search, setting, asked))[0] for asked in calls)
+            for calls in (batches, problem.queries[:200, None])
+        )
         recall = recall_of(setting)
         print(
-            f"| {curve.name} | {curve.build_seconds:.3g} | {setting} | {recall:.4f} | {1e3 * seconds:.4g} |"
+            f"| {curve.name} | {curve.build_seconds:.3g} | {setting} | {recall:.4f} |",
+            f"{1e3 * seconds:.4g} | {1e3 * single:.3f} |",
         )
         yield {"tool": curve.name, "recall": recall, "queries_per_second": len(problem.queries) / seconds}
 
@@ -186,7 +190,7 @@ def main() -> None:
     if arguments.job == "tune":
         _check_tuning(problem)
         return
-    print("| index | build, s | setting | recall | ms |\n|---|---|---|---|---|")
+    print("| index | build, s | setting | recall | all, ms | one, ms |\n|---|---|---|---|---|---|")
     runs = [run for curve in _curves(problem) for run in _measure(problem, curve)]
     if arguments.json:
         rows, dimension = problem.rows.shape
