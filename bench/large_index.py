@@ -39,7 +39,7 @@ def blends(real: Tensor, queries: Tensor, copies: int) -> tuple[Tensor, Tensor]:
 
 def used_bytes() -> int:
     free, total = torch.cuda.mem_get_info()
-    return total - free - torch.cuda.memory_reserved()
+    return int(total - free - torch.cuda.memory_reserved())
 
 
 def report(rows: Tensor, queries: Tensor, truth: Tensor, **options: Any) -> None:

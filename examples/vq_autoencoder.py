@@ -19,7 +19,7 @@ def blobs(count: int, device: str) -> Tensor:
     return torch.exp(-squares / (0.02 + 0.1 * size)).flatten(1)
 
 
-class Autoencoder(nn.Module):
+class Autoencoder(nn.Module):  # type: ignore[misc, unused-ignore]
     def __init__(self) -> None:
         super().__init__()
         self.encoder = nn.Sequential(nn.Linear(SIDE**2, 64), nn.GELU(), nn.Linear(64, HEADS * WIDTH))

@@ -43,7 +43,7 @@ void BatchSearcher::borrow_scratch(const PassBytes& least, const PassBytes& want
 
 std::int64_t BatchSearcher::begin_pass(const PassBytes& least) {
   *batch_.signals = {};
-  return most_that_fit(open_, pass_room(), least);
+  return most_that_fit(open_, pass_room(), std::cref(least));
 }
 
 void BatchSearcher::verify_top(const gpu::Slots& slots, const gpu::Entries& entries,

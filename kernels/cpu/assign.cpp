@@ -39,7 +39,7 @@ HWY_INLINE void load_tile(const T* values, const Vectors& rows, std::int64_t fir
     const T* row = values + std::min(first + place, rows.rows - 1) * rows.row_stride;
     // Where heads are runs of the same rows, the next ones follow. No hardware foresees that for so many
     // rows.
-    __builtin_prefetch(row + rows.dimension + 64 / sizeof(T), 0, 2);
+    __builtin_prefetch(reinterpret_cast<const std::byte*>(row + rows.dimension) + 64, 0, 2);
     for (std::int64_t i = 0; i < rows.dimension; ++i)
       tile[i * tile_rows + place] = static_cast<float>(widen(row[i * rows.column_stride]) - centre[i]);
   }

@@ -191,6 +191,7 @@ TEST(Recycling, ServesAnArrayThatKeepsGrowing) {
   const auto pool = std::make_shared<MemoryPool>(allocator, 0, MemoryPool::unlimited, "test memory", true);
   {
     std::vector<Block> stale;
+    stale.reserve(100);
     for (int i = 0; i < 100; ++i) stale.push_back(pool->allocate(256, "a test"));
   }
   EXPECT_EQ(allocator->held, 64 * 256);

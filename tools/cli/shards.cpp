@@ -34,14 +34,14 @@ std::int64_t count_rows(const InputArguments& input) {
   return *reader->rows();
 }
 
-const SearchArguments& checked(const SearchArguments& arguments) {
+Part load_base(const SearchArguments& arguments) {
   const auto format =
       arguments.truth ? datasets::format_of(datasets::locate(*arguments.truth).file) : std::nullopt;
   if (format && format->family == datasets::Family::hdf5) {
     throw InvalidInput(
         "--truth in HDF5 holds the whole base, so it does not work over ranks; expected .ivecs or .bin");
   }
-  return arguments;
+  return load_part("base", arguments.base);
 }
 
 }  // namespace
@@ -81,7 +81,7 @@ Vectors pool_spread(const Part& part, std::int64_t most, std::vector<std::int64_
 ShardedBase::ShardedBase(const SearchArguments& arguments)
     : context(Context(for_this_rank(arguments.settings.context))
                   .with_cancellation(DeferredInterrupt::is_pending)),
-      part(load_part("base", checked(arguments).base)),
+      part(load_base(arguments)),
       arguments_(arguments) {}
 
 void ShardedBase::search(Metric metric,
