@@ -14,6 +14,30 @@ double median(std::vector<double>& values) {
   return *middle;
 }
 
+/// Leaves the lesser value of each column in `low`. It has no branches, and is vectorised.
+void exchange(std::span<double> low, std::span<double> high) {
+  for (std::size_t i = 0; i < low.size(); ++i) {
+    const double left = low[i];
+    const double right = high[i];
+    low[i] = std::min(left, right);
+    high[i] = std::max(left, right);
+  }
+}
+
+/// Sorts all the columns at once, by Batcher's merge exchange.
+std::vector<double> column_medians(std::vector<std::vector<double>> rows) {
+  const std::size_t count = rows.size();
+  for (std::size_t run = 1; run < count; run *= 2) {
+    for (std::size_t gap = run; gap > 0; gap /= 2) {
+      for (std::size_t low = 0; low + gap < count; ++low) {
+        const bool in_one_merge = (low ^ (low + gap)) < 2 * run;
+        if (in_one_merge && (low & gap) == (gap == run ? 0 : gap)) exchange(rows[low], rows[low + gap]);
+      }
+    }
+  }
+  return rows[count / 2];
+}
+
 double length(std::span<const double> vector) {
   return std::sqrt(std::inner_product(vector.begin(), vector.end(), vector.begin(), 0.0));
 }
@@ -54,21 +78,22 @@ CentredFrame choose_frame(const Vectors& sample, Metric metric, bool keep_bytes_
   bool whole = keep_bytes_whole && metric != Metric::cosine;
   double lowest = 0;
   double highest = 0;
-  std::vector<double> column(rows.size());
-  for (std::size_t i = 0; i < centre.size(); ++i) {
-    std::ranges::transform(rows, column.begin(), [&](const auto& row) { return row[i]; });
-    for (const double value : column) {
-      whole = whole && value == std::rint(value);
-      lowest = std::min(lowest, value);
-      highest = std::max(highest, value);
-    }
-    // Unless the rows are finer, the centre is exact in float32, where some kernels subtract it.
-    centre[i] = sample.type == ElementType::float64 ? median(column) : static_cast<float>(median(column));
+  for (std::size_t row = 0; whole && row < rows.size(); ++row) {
+    const auto [least, most] = std::ranges::minmax(rows[row]);
+    lowest = std::min(lowest, least);
+    highest = std::max(highest, most);
+    whole = highest - lowest <= 255 &&
+            std::ranges::all_of(rows[row], [](double value) { return value == static_cast<int>(value); });
+  }
+  centre = column_medians(rows);
+  // Unless the rows are finer, the centre is exact in float32, where some kernels subtract it.
+  if (sample.type != ElementType::float64) {
+    for (double& value : centre) value = static_cast<float>(value);
   }
 
   // Whole numbers about a whole centre stay whole. Where the medians could push a byte out of int8's range,
   // the middle of that range takes their place.
-  frame.bytes = whole && highest - lowest <= 255 && (lowest >= 0 || (lowest >= -128 && highest <= 127));
+  frame.bytes = whole && (lowest >= 0 || (lowest >= -128 && highest <= 127));
   if (frame.bytes && highest - lowest > 63) std::ranges::fill(centre, lowest >= 0 ? 128 : 0);
   if (length(centre) < 0x1p-400) std::ranges::fill(centre, 0);
   frame.centre_length = length(centre);

@@ -66,33 +66,37 @@ __device__ void decode_eight(const Decoder& decoder, const std::uint8_t* code, c
     for (int i = 0; i < chunk_columns; ++i) values[i] = decoder(code, centroid, column + i);
     return;
   }
+  const auto eight = [&](const float* low_row, const float* high_row, float(&to)[chunk_columns]) {
+    const float4 low = __ldg(reinterpret_cast<const float4*>(low_row + column));
+    const float4 high = __ldg(reinterpret_cast<const float4*>(high_row + column + 4));
+    to[0] = low.x, to[1] = low.y, to[2] = low.z, to[3] = low.w;
+    to[4] = high.x, to[5] = high.y, to[6] = high.z, to[7] = high.w;
+  };
+  float terms[chunk_columns];
+  const auto add_terms = [&] {
 #pragma unroll
-  for (int first = 0; first < chunk_columns; first += 4) {
-    const auto four = [&](const float* row) {
-      return __ldg(reinterpret_cast<const float4*>(row + column + first));
-    };
-    float4 sum;
-    if (decoder.is_scalar) {
-      const float4 lows = four(decoder.table);
-      const float4 steps = four(decoder.table + decoder.width);
-      const auto level = [&](int i) {  // a column that pads has a step of 0
-        return static_cast<float>(decoder.read(code, min(column + first + i, decoder.layout.indices - 1)));
-      };
-      sum = {fmaf(level(0), steps.x, lows.x), fmaf(level(1), steps.y, lows.y),
-             fmaf(level(2), steps.z, lows.z), fmaf(level(3), steps.w, lows.w)};
-    } else {
-      const int index = decoder.indices[column + first];
-      sum = four(decoder.codeword(code, index, 0));
-#pragma unroll 1
-      for (int stage = 1; stage < decoder.stages; ++stage) {
-        const float4 next = four(decoder.codeword(code, index, stage));
-        sum = {sum.x + next.x, sum.y + next.y, sum.z + next.z, sum.w + next.w};
-      }
+    for (int i = 0; i < chunk_columns; ++i) values[i] += terms[i];
+  };
+  if (decoder.is_scalar) {
+    eight(decoder.table, decoder.table, values);
+    eight(decoder.table + decoder.width, decoder.table + decoder.width, terms);
+#pragma unroll
+    for (int i = 0; i < chunk_columns; ++i) {  // a column that pads has a step of 0
+      const int level = decoder.read(code, min(column + i, decoder.layout.indices - 1));
+      values[i] = fmaf(static_cast<float>(level), terms[i], values[i]);
     }
-    const float4 base = four(centroid);
-    values[first] = base.x + sum.x, values[first + 1] = base.y + sum.y;
-    values[first + 2] = base.z + sum.z, values[first + 3] = base.w + sum.w;
+  } else {
+    const int low = decoder.indices[column];
+    const int high = decoder.indices[column + 4];
+    eight(decoder.codeword(code, low, 0), decoder.codeword(code, high, 0), values);
+#pragma unroll 1
+    for (int stage = 1; stage < decoder.stages; ++stage) {
+      eight(decoder.codeword(code, low, stage), decoder.codeword(code, high, stage), terms);
+      add_terms();
+    }
   }
+  eight(centroid, centroid, terms);
+  add_terms();
 }
 
 /// The frame's centre is exact in float32, and both its unit and a tile's scale are powers of two.

@@ -1,5 +1,6 @@
 nearcode_add_test(engine_tests
   bound_test.cpp
+  frame_test.cpp
   lanes_test.cpp
   memory_test.cpp
   names_test.cpp
