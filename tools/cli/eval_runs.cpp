@@ -8,6 +8,7 @@
 #include <thread>
 
 #include "datasets/file.hpp"
+#include "index/lists/quantizer.hpp"
 #include "tools/cli/evaluation.hpp"
 #include "tools/cli/progress.hpp"
 #include "tools/cli/report.hpp"
@@ -75,14 +76,10 @@ class Subject {
       : trial_(trial), context_(trial.arguments.settings.context) {
     const auto build = [&] { return Index(context_, trial.base, options); };
     // The exact index comes first. It starts the device, and brings a mapped file into memory.
-    if (!is_approximate(options)) build();
+    if (!lists::is_approximate(options)) build();
     Stopwatch stopwatch;
     index_.emplace(build());
     build_ms_ = stopwatch.lap();
-  }
-
-  static bool is_approximate(const IndexOptions& options) {
-    return options.codec.index() > 0 || options.lists.index() > 0 || std::get<0>(options.lists) > 0;
   }
 
   [[nodiscard]] const Index& index() const { return *index_; }
@@ -162,7 +159,7 @@ std::vector<Run> time_nearcode(const Trial& trial) {
     const Subject subject(trial, exact);
     runs.push_back(subject.run("nearcode", to_string(subject.index().device()), {}, true));
   }
-  if (Subject::is_approximate(options)) sweep(Subject(trial, options), trial.k, runs);
+  if (lists::is_approximate(options)) sweep(Subject(trial, options), trial.k, runs);
   return runs;
 }
 
