@@ -20,8 +20,9 @@ using live::Snapshot;
 constexpr double default_recall = 0.95;
 constexpr std::int64_t own_queries = 1000;
 
-/// The defaults are chosen anew when the index has grown this many times.
-constexpr std::int64_t growth_between_choices = 2;
+/// The defaults are chosen anew when the index has become this many times as large, or as small. More rows
+/// need more candidates, and fewer rows need more probes.
+constexpr double ratio_between_choices = 1.25;
 
 /// Other queries may fall this far short of what `tune` is asked for.
 constexpr double allowed_shortfall = 0.01;
@@ -290,9 +291,9 @@ void tune(const Context& context, Snapshot& snapshot, const Vectors& queries, do
 
 void refresh_defaults(const Context& context, Snapshot& snapshot) {
   const std::int64_t size = snapshot.size();
-  if (!snapshot.quantizer || snapshot.measured_rows == Snapshot::tuned ||
-      size < growth_between_choices * snapshot.measured_rows)
-    return;
+  if (!snapshot.quantizer || snapshot.measured_rows == Snapshot::tuned) return;
+  const auto [fewer, more] = std::minmax(size, snapshot.measured_rows);
+  if (static_cast<double>(more) < ratio_between_choices * static_cast<double>(fewer)) return;
   snapshot.measured_rows = size;
   snapshot.tuning = everything(snapshot);
   if (size <= snapshot.tuning.k || !has_settings(snapshot)) return;

@@ -9,7 +9,7 @@ namespace nearcode::lists {
 void tune(const Context& context, live::Snapshot& snapshot, const Vectors& queries, double recall,
           std::int64_t k);
 
-/// Sets the defaults of an approximate index from its own rows, unless it is tuned or has grown little since.
+/// Sets an approximate index's defaults from its own rows, unless it is tuned or its size has changed little.
 void refresh_defaults(const Context& context, live::Snapshot& snapshot);
 
 }  // namespace nearcode::lists

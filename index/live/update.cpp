@@ -205,9 +205,12 @@ Snapshot with_rows(const Context& context, Snapshot snapshot, const Vectors& row
 Snapshot without_ids(const Context& context, Snapshot snapshot, std::span<const std::int64_t> ids) {
   mark_removed(context, snapshot, ids);
   try {
-    return rebuilt(context, snapshot, nullptr, Merging::due);
+    snapshot = rebuilt(context, snapshot, nullptr, Merging::due);
+    Snapshot measured = snapshot;
+    lists::refresh_defaults(context, measured);
+    return measured;
   } catch (const OutOfMemory&) {
-    return snapshot;  // a later update reclaims the space
+    return snapshot;  // a later update does what is left
   }
 }
 

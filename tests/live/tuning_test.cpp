@@ -58,6 +58,21 @@ TEST_P(Tuned, SettingsAreSavedAndOnlyDefaultsFollowGrowth) {
   EXPECT_GE(recall(index, 10), 0.945);
 }
 
+TEST_P(Tuned, DefaultsFollowRemovalsAndSmallGrowth) {
+  const auto expect_recall = [&](const Index& index, std::int64_t kept) {
+    const Index exact(context(), rows.view().slice(0, kept));
+    EXPECT_GE(recall_of(search(context(), index, others, 10), search(context(), exact, others, 10)), 0.94)
+        << kept;
+  };
+  Index shrinking(context(), rows, approximate(200, nullptr));
+  shrinking.remove(context(), counting(400, 11'600));
+  expect_recall(shrinking, 400);
+
+  Index growing(context(), rows.view().slice(0, 10), approximate(0, "pq1x2"));
+  growing.add(context(), rows.view().slice(10, 9));
+  expect_recall(growing, 19);
+}
+
 TEST_P(Tuned, WithoutRowsItSaysWhatItMeasured) {
   Index index(context(), rows, approximate(100, "pq4x4", Metric::sqeuclidean, false));
   const Tuning tuning = index.tune(context(), sample, 0.9);
