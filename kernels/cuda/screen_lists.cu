@@ -17,11 +17,6 @@ namespace {
 
 constexpr int threads = item_pairs / warp_queries * warp_size;
 constexpr int stages = 3;
-constexpr int chunk_bytes = 16;
-constexpr int chunk_columns = chunk_bytes / 2;
-
-/// A thread fills the same chunk of so many vectors of a slab.
-constexpr int turns = tile_rows * team_size / threads;
 
 struct alignas(1024) Shared {
   Slab queries[stages];
@@ -45,6 +40,12 @@ struct Arguments {
 };
 
 #if __CUDA_ARCH__ >= 800
+
+constexpr int chunk_bytes = 16;
+constexpr int chunk_columns = chunk_bytes / 2;
+
+/// A thread fills the same chunk of so many vectors of a slab.
+constexpr int turns = tile_rows * team_size / threads;
 
 __device__ int vector_of_turn(int turn) {
   return turn * (threads / team_size) + static_cast<int>(threadIdx.x / team_size);
