@@ -131,6 +131,11 @@ TimedReport search(const HeldIndex& held, const HeldFilter* limits, std::optiona
   });
 }
 
+TimedReport search_all(const HeldIndex& held, const Input& queries, std::int64_t k, const Output& distances,
+                       const Output& ids, Stream stream) {
+  return search(held, nullptr, {}, {}, queries, k, distances, ids, stream);
+}
+
 auto fields_of(const Tuning& tuning) {
   return std::tuple(tuning.probes, tuning.rerank, tuning.recall, tuning.k, tuning.of_decoded_rows);
 }
@@ -236,6 +241,7 @@ void bind_index(nb::module_& module) {
   nb::class_<HeldIndex>(module, "Index")
       .def("__init__", build, needed, needed, needed, needed, may_be_none, may_be_none, needed)
       .def("search", search, may_be_none, may_be_none, may_be_none, needed, needed, needed, needed, needed)
+      .def("search_all", search_all)
       .def("tune", tune)
       .def("range_search", range_search, may_be_none, needed, needed, needed, needed)
       .def("near_duplicates", near_duplicates)

@@ -105,6 +105,14 @@ class _Torch(Framework):
         torch = self.module
         return torch.empty(*shape or [()], dtype=getattr(torch, dtype), device=like.device)
 
+    def empty_results(self, like: Any, shape: tuple[int, ...], float64: bool) -> tuple[Any, Any]:
+        """With as few steps as can be, since every search takes them."""
+        torch, device = self.module, like.device
+        return (
+            torch.empty(*shape, dtype=torch.float64 if float64 else torch.float32, device=device),
+            torch.empty(*shape, dtype=torch.int64, device=device),
+        )
+
     def is_writable(self, array: Any) -> bool:
         return True
 

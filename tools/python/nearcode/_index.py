@@ -122,6 +122,12 @@ class Index:
         **options: Unpack[Options],
     ) -> tuple[Array, Array, _core.Report]:
         """The results of `search`, and the passes that it took."""
+        if not options:  # a small search on a GPU notices each microsecond
+            framework = framework_of(queries)
+            queries = framework.accept(queries, "queries")
+            return _run(
+                self._index.search_all, framework, queries, k, distance_type, framework.stream(queries)
+            )
         call = _Arguments(queries, "queries")
         probes, rerank = (
             _count("probes", options.pop("probes", None)),
