@@ -69,13 +69,19 @@ def _timed(call: Callable[[], Any]) -> tuple[float, Any]:
     return time.perf_counter() - start, result
 
 
-def _our_curve(problem: Problem, lists: int, recalls: list[float], **options: Any) -> Curve:
+def _our_curve(
+    problem: Problem, lists: int, recalls: list[float], rerank: int | None = None, **options: Any
+) -> Curve:
     if problem.on_gpu:
         problem.index(lists=lists, **options)  # loads the kernels
     seconds, index = _timed(lambda: problem.index(lists=lists, **options))
     name = ", ".join([f"nearcode, {lists:,} lists", *options.get("codec", "").split()])
     return Curve(
-        name, seconds, lambda probes, queries: index.search(queries, K, probes=probes)[1], lists, recalls
+        name,
+        seconds,
+        lambda probes, queries: index.search(queries, K, probes=probes, rerank=rerank)[1],
+        lists,
+        recalls,
     )
 
 
@@ -125,6 +131,7 @@ def _curves(problem: Problem) -> Iterator[Curve]:
         return
     importlib.import_module("faiss").omp_set_num_threads(arguments.threads)
     for lists in arguments.lists:
+        yield _our_curve(problem, lists, recalls, 30, codec=f"pq{problem.rows.shape[1] // 2}x4")
         yield from _faiss_curves(problem, lists, recalls)
     yield _hnsw_curve(problem, recalls)
 

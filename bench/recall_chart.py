@@ -21,7 +21,7 @@ def points_by_tool(reports: list[dict[str, Any]], recall: str) -> dict[str, list
         for number, run in enumerate(report["runs"]):
             if run["queries_per_second"] is None:
                 raise ValueError(f"{run['name']} has no speed; give its time to nearcode eval with --seconds")
-            tool = f"{run['tool']}, {run['name']}" if number == 0 else run["tool"]
+            tool = f"{run['tool']}, {run['name']}" if number == 0 and "name" in run else run["tool"]
             points[tool].append((run[recall], run["queries_per_second"]))
     return points
 
