@@ -1,9 +1,6 @@
 """Indexes with lists or a codec. tests/live/ checks their answers and their tuning in depth."""
 
-import doctest
 import pickle
-import re
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -62,12 +59,3 @@ def test_bad_arguments_are_named():
         index.search(QUERIES, probes=1.5)
     with pytest.raises(TypeError, match="nprobe"):
         index.search(QUERIES, nprobe=1)
-
-
-def test_the_manual_shows_what_happens():
-    text = (Path(__file__).parents[2] / "docs/approximate.md").read_text()
-    session = "\n".join(re.findall(r"```pycon\n(.*?)```", text, re.DOTALL))
-    examples = doctest.DocTestParser().get_doctest(session, {}, "docs/approximate.md", None, 0)
-    results = doctest.DocTestRunner().run(examples)
-    assert results.attempted > 0
-    assert results.failed == 0

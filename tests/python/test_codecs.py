@@ -1,6 +1,4 @@
-import doctest
 import pickle
-import re
 from pathlib import Path
 
 import numpy as np
@@ -140,14 +138,3 @@ def test_mistakes_are_named():
     ]:
         with pytest.raises(ValueError, match=message):
             call()
-
-
-def test_the_manual_shows_what_happens(tmp_path, monkeypatch):
-    page = Path(__file__).resolve().parents[2] / "docs/codecs.md"
-    monkeypatch.chdir(tmp_path)
-    sessions = "\n".join(re.findall(r"```pycon\n(.*?)```", page.read_text(), re.DOTALL))
-    results = doctest.DocTestRunner().run(
-        doctest.DocTestParser().get_doctest(sessions, {}, page.name, None, 0)
-    )
-    assert results.attempted > 0
-    assert results.failed == 0

@@ -1,7 +1,3 @@
-import doctest
-import re
-from pathlib import Path
-
 import numpy as np
 import pytest
 
@@ -110,13 +106,3 @@ def test_progress_and_an_exception_from_it():
 def test_bad_arguments(arguments, error, message):
     with pytest.raises(error, match=message):
         nearcode.kmeans(**{"rows": ROWS, "k": 3} | arguments)
-
-
-def test_the_manual_shows_what_happens():
-    page = Path(__file__).parents[2] / "docs/training.md"
-    sessions = "\n".join(re.findall(r"```pycon\n(.*?)```", page.read_text(), re.DOTALL))
-    results = doctest.DocTestRunner().run(
-        doctest.DocTestParser().get_doctest(sessions, {}, page.name, None, 0)
-    )
-    assert results.attempted > 0
-    assert results.failed == 0

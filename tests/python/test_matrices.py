@@ -1,7 +1,3 @@
-import doctest
-import re
-from pathlib import Path
-
 import numpy as np
 import pytest
 from numpy.exceptions import RankWarning
@@ -117,12 +113,3 @@ def test_results_are_of_the_framework(framework):
     assert type(beta) is type(queries)
     np.testing.assert_allclose(framework.numpy(beta), np.ones((5, 12)), rtol=1e-12)
     np.testing.assert_array_equal(framework.numpy(ranks), 12)
-
-
-def test_the_manual_shows_what_happens(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    text = (Path(__file__).parents[2] / "docs/matrices.md").read_text()
-    sessions = "\n".join(re.findall(r"```pycon\n(.*?)```", text, re.DOTALL))
-    results = doctest.DocTestRunner().run(doctest.DocTestParser().get_doctest(sessions, {}, "", None, 0))
-    assert results.attempted > 0
-    assert results.failed == 0

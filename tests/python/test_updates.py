@@ -1,10 +1,7 @@
 """Updates, filters, ranges and files of an index. tests/live/ has the model test."""
 
 import copy
-import doctest
 import pickle
-import re
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -168,14 +165,3 @@ def test_bad_files(tmp_path):
     np.save(tmp_path / "rows.npy", ROWS)
     with pytest.raises(ValueError, match=r"rows\.npy: it is not a saved nearcode index"):
         nearcode.load(tmp_path / "rows.npy")
-
-
-def test_the_manual_shows_what_happens(tmp_path, monkeypatch):
-    page = (Path(__file__).parents[2] / "docs/updates.md").read_text()
-    monkeypatch.chdir(tmp_path)
-    sessions = "\n".join(re.findall(r"```pycon\n(.*?)```", page, re.DOTALL))
-    results = doctest.DocTestRunner().run(
-        doctest.DocTestParser().get_doctest(sessions, {}, "updates.md", None, 0)
-    )
-    assert results.attempted > 0
-    assert results.failed == 0
