@@ -89,7 +89,7 @@ auto within_range(const Call& call) {
 
 // ---- training.cpp ----
 
-bool is_approximate(const IndexOptions& options);
+NEARCODE_API bool is_approximate(const IndexOptions& options);
 
 /// Throws InvalidInput if no approximate index has this metric.
 void check_metric(Metric metric);
