@@ -104,7 +104,6 @@ def test_the_wheel_is_typed_and_has_no_development_files(wheel):
     [
         ("libaec", "Klimarechenzentrum"),
         ("libcli11", "Cincinnati"),
-        ("libeigen3", "Guennebaud"),
         ("libfast-float", "fast_float"),
         ("libfmt", "Zverovich"),
         ("libhdf5", "The HDF Group"),

@@ -13,7 +13,7 @@ function(nearcode_install_notice name)
   install(FILES ${file} DESTINATION ${notices} RENAME ${name}.txt COMPONENT runtime)
 endfunction()
 
-foreach(package libaec libcli11 libeigen3 libfast-float libfmt libhdf5 libhwy libxxhash nlohmann-json3 zlib1g)
+foreach(package libaec libcli11 libfast-float libfmt libhdf5 libhwy libxxhash nlohmann-json3 zlib1g)
   nearcode_install_notice(${package} /usr/share/doc/${package}-dev/copyright)
 endforeach()
 nearcode_install_notice(nanobind ${NB_DIR}/../nanobind-*.dist-info/licenses/LICENSE)
