@@ -31,12 +31,15 @@ set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
 find_package(Threads REQUIRED)
 find_package(fmt REQUIRED)
 
+add_library(nearcode_format STATIC cmake/format.cpp)
+target_include_directories(nearcode_format SYSTEM PUBLIC $<TARGET_PROPERTY:fmt::fmt,INTERFACE_INCLUDE_DIRECTORIES>)
+
 # How all of the project's own code is compiled. kernels/distance.hpp relies on there being no contraction.
 add_library(nearcode_settings INTERFACE)
 target_include_directories(nearcode_settings INTERFACE ${PROJECT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/include)
 target_compile_options(nearcode_settings INTERFACE
   $<$<COMPILE_LANGUAGE:CXX>:-Wall -Wextra -ffp-contract=off -fno-math-errno>)
-target_link_libraries(nearcode_settings INTERFACE fmt::fmt-header-only Threads::Threads)
+target_link_libraries(nearcode_settings INTERFACE nearcode_format Threads::Threads)
 
 # The library's code. Tests and benchmarks link it directly, to reach what the shared library hides.
 add_library(nearcode_objects OBJECT
