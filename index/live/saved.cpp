@@ -4,6 +4,8 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
+
 #include "index/checks.hpp"
 #include "index/file/reader.hpp"
 #include "index/file/writer.hpp"
