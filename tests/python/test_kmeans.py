@@ -96,7 +96,7 @@ def test_progress_and_an_exception_from_it():
         ({"iterations": -1}, ValueError, "iterations is -1"),
         ({"method": "elkan"}, ValueError, "method is 'elkan'"),
         ({"rows": ROWS[0]}, ValueError, r"shape of the rows is \(12,\)"),
-        ({"rows": ROWS[:0]}, ValueError, "0 rows"),
+        ({"rows": ROWS[:0]}, ValueError, "number of rows is 0"),
         ({"rows": [[1.0], [np.nan]]}, ValueError, "row 1 of the rows holds NaN"),
         ({"initial": ROWS[:4]}, ValueError, r"\(4, 12\); expected \(3, 12\)"),
         ({"weights": [1, 2]}, ValueError, r"\(2,\); expected \(2000,\)"),

@@ -72,10 +72,6 @@ def write(
     usual = array.dtype
     if isinstance(given, np.ndarray) and given.dtype.kind in "iu":
         usual = given.dtype
-        if given.size and max(int(given.max()), -int(given.min())) > 2**53:
-            raise ValueError(
-                "the rows hold an integer beyond 2^53; expected none, since float64 may round it"
-            )
     texts = None if labels is None else [_encode(label) for label in labels]
     if texts is not None and len(texts) != len(array):
         raise ValueError(f"there are {len(texts)} labels; expected {len(array)}, one for each row")

@@ -15,6 +15,7 @@ def as_numpy(data: Any, what: str) -> NDArray[Any]:
     if array.dtype == object:  # a pandas column of vectors
         array = _gather(array.tolist(), what)
     if array.dtype not in _READ_IN_PLACE:
+        _refuse_rounding(array, what)
         array = array.astype(_type_that_holds(array.dtype, what))
     if array.shape == (0,):  # an empty list is no vectors, not one vector of no values
         return array.reshape(0, 0)
@@ -43,6 +44,12 @@ def refuse_as_integers(dtype: object, what: str) -> NoReturn:
 def _refuse_masked(data: Any, what: str) -> None:
     if np.ma.is_masked(data):
         raise ValueError(f"some values of the {what} are masked; expected a number in every place")
+
+
+def _refuse_rounding(array: NDArray[Any], what: str) -> None:
+    is_wide = array.dtype.kind in "iu" and array.itemsize == 8
+    if is_wide and max(int(array.max(initial=0)), -int(array.min(initial=0))) > 2**53:
+        raise ValueError(f"an integer in the {what} is beyond 2^53, where float64 rounds; expected none")
 
 
 def _type_that_holds(dtype: np.dtype[Any], what: str) -> np.dtype[Any]:

@@ -14,7 +14,15 @@ from nearcode._codecs import Codec, _int32, _seed
 from nearcode._contexts import context_for
 from nearcode._files import Path
 from nearcode._frameworks import framework_of
-from nearcode._search import Array, DistanceType, Metric, _check_distance_type, _integer, _run
+from nearcode._search import (
+    Array,
+    DistanceType,
+    Metric,
+    _check_distance_type,
+    _check_row_count,
+    _integer,
+    _run,
+)
 
 # The arguments of `context_for`.
 _Place: TypeAlias = tuple[str, int, int | str | None]
@@ -90,6 +98,7 @@ class Index:
         context = context_for(*self._place)
         options = _core.IndexOptions(str(metric), bool(borrow), str(route), str(precision))
         call = _Arguments(rows, "base")
+        _check_row_count(call.vectors)
         tags = call.integers(ids, "ids"), call.labels(labels)
         if not isinstance(codec, str | Codec | None):
             raise TypeError(f"codec is {codec!r}; expected a spec such as 'pq32', or a Codec")
@@ -230,6 +239,7 @@ class Index:
         refused, unless `replace` is set.
         """
         call = _Arguments(rows, "new rows")
+        _check_row_count(call.vectors)
         tags = call.integers(ids, "ids"), call.labels(labels)
         first = self._index.add(call.export(), *tags, bool(replace), call.stream or 0)
         return first + np.arange(call.count()) if ids is None else ids

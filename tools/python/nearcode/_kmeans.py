@@ -61,7 +61,6 @@ def kmeans(
         progress: called with the share of the work that is done. An exception from it stops the training.
     """
     context = context_for(device, _integer("threads", threads), memory)
-    k = _within("k", k, 1, _core.max_rows)  # before it sizes an array
     seed = _within("seed", seed, 0, 2**64 - 1)
     passes = -1 if iterations is None else _within("iterations", iterations, 0, _core.max_rows)
     if progress is not None and not callable(progress):
@@ -74,6 +73,9 @@ def kmeans(
             "expected (n, dimension) or (problems, n, dimension)"
         )
     *batch, count, dimension = rows.shape
+    # Before they size the arrays.
+    k = _within("k", k, 1, _core.max_rows // max([1, *batch]))
+    _within("the number of rows", count, 1, _core.max_rows)
 
     stream = framework.stream(rows)
     given: list[object] = []

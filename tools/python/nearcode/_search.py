@@ -50,6 +50,7 @@ def search_self(
     context = context_for(device, _integer("threads", threads), memory)
     framework = framework_of(rows)
     rows = framework.accept(rows, "base")
+    _check_row_count(rows)
     call = functools.partial(_core.search_self, context, str(metric))
     return _run(call, framework, rows, k, distance_type, framework.stream(rows))[:2]
 
@@ -83,6 +84,12 @@ def _integer(name: str, value: int) -> int:
         return operator.index(value)
     except TypeError:
         raise TypeError(f"{name} is {value!r}; expected an integer") from None
+
+
+def _check_row_count(base: Array) -> None:
+    """C++ refuses it too, but only after the count has sized an array."""
+    if base.ndim == 2 and base.shape[0] > _core.max_rows:
+        raise ValueError(f"the base has {base.shape[0]} rows; an index holds at most {_core.max_rows}")
 
 
 def _check_distance_type(distance_type: DistanceType) -> None:
