@@ -58,13 +58,6 @@ def test_the_installed_command(prefix, tmp_path):
     assert_command_searches(prefix / "bin/nearcode", tmp_path)
 
 
-def test_the_manual_quotes_the_examples():
-    examples = "".join(file.read_text() for file in (ROOT / "examples").glob("*.cpp"))
-    quoted = re.findall(r"```cpp\n(.*?)```", (ROOT / "docs/cpp.md").read_text(), re.DOTALL)
-    assert quoted
-    assert [code for code in quoted if code not in examples] == []
-
-
 @pytest.fixture(scope="module")
 def wheel(tmp_path_factory):
     """Without CUDA, which would take minutes to compile again."""

@@ -1,0 +1,1 @@
+"""Runs the examples of README.md and docs/, for test_manual.py."""
