@@ -1,5 +1,6 @@
 """The manual's examples run and print what it shows, its links lead somewhere, and it leaves nothing out."""
 
+import os
 import re
 import shutil
 import subprocess
@@ -8,7 +9,7 @@ import pytest
 
 import nearcode
 from manual import samples
-from manual.pages import PAGES, ROOT, Block, anchors, blocks, relative_links
+from manual.pages import PAGES, ROOT, Block, anchors, blocks, prose, relative_links
 from manual.session import BUILD, Session
 from support import needs_gpu, run_python
 
@@ -68,6 +69,11 @@ def test_a_wrong_example_fails(language, text, session):
         session.run([Block(language, "", text)])
 
 
+def test_benchmark_commands_within_sentences(session):
+    commands = set(re.findall(r"`(?:python )?(bench/\w+\.py [^`\n]+)`", "".join(map(prose, PAGES))))
+    session.run([Block("sh", "", f"python {command}") for command in sorted(commands)])
+
+
 def test_the_example():
     assert run_python(ROOT / "examples/search.py") == "query 0: row 7 at 0.08\nquery 1: row 42 at 0.08\n"
 
@@ -100,13 +106,30 @@ def test_the_python_page_has_every_name():
     ] == []
 
 
-def test_the_command_line_pages_have_every_command_and_option():
+@pytest.fixture(scope="module")
+def helps():
+    """The text of --help for each command, and under "" for the program."""
+
     def help_of(*words):
         return subprocess.check_output([BUILD / "bin/nearcode", *words, "--help"], text=True)
 
     commands = re.findall(r"^  (\w+)  ", help_of().partition("Subcommands:")[2], re.MULTILINE)
     assert "search" in commands
-    options = set(re.findall(r"--[a-z-]+", help_of() + "".join(map(help_of, commands))))
+    return {"": help_of()} | {command: help_of(command) for command in commands}
+
+
+def test_the_command_line_pages_have_every_command_and_option(helps):
     pages = MANUAL["docs/cli.md"] + MANUAL["docs/evaluation.md"]
-    assert [command for command in commands if f"nearcode {command}" not in pages] == []
-    assert options - set(re.findall(r"--[a-z-]+", pages)) == set()
+    assert [command for command in helps if f"nearcode {command}" not in pages] == []
+    option = re.compile(r"--[a-z-]+")
+    assert set(option.findall("".join(helps.values()))) - set(option.findall(pages)) == set()
+
+
+def test_the_parser_takes_the_examples_in_the_help(helps, tmp_path):
+    """Their files are absent, and a mirror that is no address stops `fetch` before it connects."""
+    examples = re.findall(r"(?:^ +|\| |&& )nearcode (\w+ [^&\n]*)", "".join(helps.values()), re.MULTILINE)
+    assert len(examples) > len(helps)
+    options = {"cwd": tmp_path, "env": os.environ | {"NEARCODE_MIRROR": "none"}, "input": "", "text": True}
+    for example in examples:
+        done = subprocess.run([BUILD / "bin/nearcode", *example.split()], capture_output=True, **options)
+        assert "--help" not in done.stderr, example
