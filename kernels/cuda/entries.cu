@@ -1,4 +1,12 @@
 // Puts verified neighbours in order in global memory, for the exhaustive pass and for very large k.
+#include <cuda/std/version>
+
+// CUB's merge sort lets each of its kernels start before the last has ended. In CUDA 13.0 the merge then
+// reads its partitions too soon (NVIDIA/cccl#5456), and in PTX for older cards nothing waits at all (#9134).
+// On a busy GPU the order comes out wrong. CUB tests this macro with or without parentheses, by version.
+#undef _CCCL_HAS_PDL
+#define _CCCL_HAS_PDL() 0  // NOLINT(bugprone-reserved-identifier, readability-identifier-naming)
+
 #include <cub/device/device_merge_sort.cuh>
 
 #include "kernels/cuda/best.cuh"
