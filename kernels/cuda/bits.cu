@@ -2,6 +2,7 @@
 #include "kernels/cuda/bits.cuh"
 #include "kernels/cuda/keys.cuh"
 #include "kernels/cuda/selection.hpp"
+#include "kernels/cuda/tile_terms.cuh"
 
 namespace nearcode::kernels::cuda {
 namespace {
@@ -38,8 +39,8 @@ __global__ __launch_bounds__(threads) void pack_kernel(Vectors rows, PackedRows 
   }
   __syncthreads();
   if (threadIdx.x != 0) return;
-  static_cast<TileHeader<int>*>(packed.headers)[blockIdx.x].terms = {
-      {0, 0, -0.5F * static_cast<float>(most), -0.5F * static_cast<float>(fewest)}, 1, 1};
+  write_terms(static_cast<TileHeader<int>*>(packed.headers)[blockIdx.x].terms,
+              {0, 0, -0.5F * static_cast<float>(most), -0.5F * static_cast<float>(fewest)}, 1);
 }
 
 }  // namespace

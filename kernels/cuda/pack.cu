@@ -8,6 +8,7 @@
 
 #include "kernels/cuda/encode.cuh"
 #include "kernels/cuda/selection.hpp"
+#include "kernels/cuda/tile_terms.cuh"
 
 namespace nearcode::kernels::cuda {
 namespace {
@@ -125,8 +126,9 @@ __global__ __launch_bounds__(threads) void pack_kernel(StoredRows rows, DeviceFr
   }
   worst = Reduce(reduce_space).Reduce(worst, Worst());
   if (threadIdx.x != 0) return;
-  (has_biases ? static_cast<TileHeader<float>*>(packed.headers)[blockIdx.x].terms
-              : static_cast<TileHeader<int>*>(packed.headers)[blockIdx.x].terms) = {worst, scale, 1 / scale};
+  write_terms(has_biases ? static_cast<TileHeader<float>*>(packed.headers)[blockIdx.x].terms
+                         : static_cast<TileHeader<int>*>(packed.headers)[blockIdx.x].terms,
+              worst, scale);
 }
 
 cudaError_t sort_ranking(cudaStream_t stream, std::int64_t rows, RowRanking& ranking) {

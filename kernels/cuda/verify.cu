@@ -182,6 +182,7 @@ __global__ __launch_bounds__(Best::threads, 1024 / Best::threads) void best_kern
     if constexpr (IsCoded) {
       for (int i = thread / team_size; __any_sync(whole_warp, i < count) != 0; i += teams) {
         const Neighbor found = list.verify_code(i < count ? neighbors[i].row : 0);
+        __syncwarp();  // the whole team has read the entry
         if (i < count && team_lane() == 0) neighbors[i] = found;
       }
     } else {
