@@ -42,74 +42,13 @@ target_compile_options(nearcode_settings INTERFACE
 target_link_libraries(nearcode_settings INTERFACE nearcode_format Threads::Threads)
 
 # The library's code. Tests and benchmarks link it directly, to reach what the shared library hides.
-add_library(nearcode_objects OBJECT
-  engine/context.cpp
-  engine/copy.cpp
-  engine/dense/sets.cpp
-  engine/filter.cpp
-  engine/frame.cpp
-  engine/labels.cpp
-  engine/lanes.cpp
-  engine/lists.cpp
-  engine/memory.cpp
-  engine/names.cpp
-  engine/pipeline.cpp
-  engine/plan.cpp
-  engine/range.cpp
-  engine/range_collector.cpp
-  engine/row_lists.cpp
-  engine/segments.cpp
-  engine/site.cpp
-  engine/thread_pool.cpp
-  index/assign.cpp
-  index/backends.cpp
-  index/checks.cpp
-  index/file/layout.cpp
-  index/file/reader.cpp
-  index/file/writer.cpp
-  index/index.cpp
-  index/kmeans/feed.cpp
-  index/kmeans/kmeans.cpp
-  index/kmeans/revival.cpp
-  index/kmeans/run.cpp
-  index/kmeans/schedule.cpp
-  index/kmeans/seeding.cpp
-  index/kmeans/state.cpp
-  index/kmeans/trainer.cpp
-  index/least_squares.cpp
-  index/lists/held.cpp
-  index/lists/listing.cpp
-  index/lists/probe.cpp
-  index/lists/quantizer.cpp
-  index/lists/rerank.cpp
-  index/lists/search.cpp
-  index/lists/sections.cpp
-  index/lists/training.cpp
-  index/lists/tune.cpp
-  index/live/contents.cpp
-  index/live/filtered.cpp
-  index/live/integers.cpp
-  index/live/merging.cpp
-  index/live/outline.cpp
-  index/live/range.cpp
-  index/live/rebuild.cpp
-  index/live/saved.cpp
-  index/live/search.cpp
-  index/live/segment.cpp
-  index/live/selection.cpp
-  index/live/stream.cpp
-  index/live/update.cpp
-  index/pairwise.cpp
-  index/self.cpp
-  index/set_checks.cpp
-  index/shards/search.cpp
-  index/shards/shard.cpp)
+add_library(nearcode_objects OBJECT)
 target_link_libraries(nearcode_objects PUBLIC nearcode_settings)
-set_source_files_properties(engine/names.cpp PROPERTIES COMPILE_DEFINITIONS NEARCODE_VERSION="${PROJECT_VERSION}")
 
 include(cmake/cpu.cmake)
 include(cmake/cuda.cmake)
-include(cmake/codecs.cmake)
+add_subdirectory(engine)
+add_subdirectory(index)
 add_subdirectory(datasets)
 
 add_library(nearcode SHARED)

@@ -3,8 +3,7 @@
 #include <utility>
 
 #include "bench/benchmarks.hpp"
-#include "engine/cpu/backend.hpp"
-#include "engine/cuda/backend.hpp"
+#include "engine/devices.hpp"
 #include "engine/pipeline.hpp"
 
 namespace nearcode::bench {
@@ -69,15 +68,9 @@ class TimedBackend final : public engine::Backend {
 };
 
 std::unique_ptr<engine::Backend> make_backend(const Context& context, const Vectors& rows, Route route) {
-  const auto shape_on = [&](const DeviceInfo& device) {
-    return engine::choose_route(rows.rows, rows.dimension, {.route = route}, device);
-  };
-  if (!rows.device.is_cuda()) {
-    return engine::cpu::make_backend(context, rows, shape_on(engine::cpu::describe_device()), true);
-  }
-  const int ordinal = rows.device.ordinal;
-  return engine::cuda::make_backend(context, ordinal, rows, shape_on(engine::cuda::describe_device(ordinal)),
-                                    true);
+  const engine::IndexShape shape = engine::choose_route(rows.rows, rows.dimension, {.route = route},
+                                                        engine::describe_device(context, rows.device));
+  return engine::make_backend(context, rows.device, rows, shape, true);
 }
 
 }  // namespace

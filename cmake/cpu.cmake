@@ -14,13 +14,12 @@ target_sources(nearcode_objects PRIVATE
   engine/cpu/searcher.cpp
   engine/dense/cpu.cpp
   kernels/cpu/assign.cpp
+  kernels/cpu/codecs.cpp
   kernels/cpu/dense.cpp
   kernels/cpu/kernels.cpp
   kernels/cpu/kmeans.cpp
   kernels/cpu/lists.cpp)
 # Nothing reads the floating-point flags, and loops that choose between two results vectorise only so.
-set_source_files_properties(kernels/cpu/dense.cpp kernels/cpu/kmeans.cpp
+set_source_files_properties(kernels/cpu/assign.cpp kernels/cpu/codecs.cpp kernels/cpu/dense.cpp kernels/cpu/kmeans.cpp
   PROPERTIES COMPILE_OPTIONS -fno-trapping-math)
 target_link_libraries(nearcode_objects PUBLIC hwy::hwy)
-# Comparisons that might trap would keep the rows' bounds from being vectorised.
-set_source_files_properties(kernels/cpu/assign.cpp PROPERTIES COMPILE_OPTIONS -fno-trapping-math)

@@ -37,20 +37,19 @@ target_sources(nearcode_objects PRIVATE
   engine/cuda/cublas.cpp
   engine/cuda/feed.cpp
   engine/cuda/homes.cpp
+  engine/cuda/jobs.cpp
   engine/cuda/list_rows.cpp
   engine/cuda/list_searcher.cpp
-  engine/cuda/kmeans.cpp
-  engine/cuda/row_lists.cpp
   engine/cuda/rows.cpp
   engine/cuda/runtime.cpp
   engine/cuda/scratch.cpp
   engine/cuda/screen.cpp
   engine/cuda/searcher.cpp
-  engine/cuda/segments.cpp
   engine/cuda/transfer.cpp
   engine/dense/cuda.cpp
   kernels/cuda/assign_wgmma.cu
   kernels/cuda/bits.cu
+  kernels/cuda/codecs.cu
   kernels/cuda/entries.cu
   kernels/cuda/exhaustive.cu
   kernels/cuda/fit.cu

@@ -8,6 +8,7 @@
 
 #include "engine/memory.hpp"
 #include "engine/plan.hpp"
+#include "engine/refusals.hpp"
 #include "kernels/selection.hpp"
 #include "nearcode/context.hpp"
 #include "nearcode/views.hpp"
@@ -111,14 +112,5 @@ class Backend {
   IndexShape shape_;
   Device device_;
 };
-
-/// Lets a caller that searches a part of its queries, or reorders them, name the row as the user knows it.
-struct RefusedValue : InvalidInput {
-  RefusedValue(const std::string& message, std::int64_t row) : InvalidInput(message), row(row) {}
-  std::int64_t row;
-};
-
-/// Throws RefusedValue for a row of `what` ("base" or "queries") with a value that is not acceptable.
-[[noreturn]] void refuse_value(const char* what, std::int64_t row);
 
 }  // namespace nearcode::engine

@@ -1,7 +1,7 @@
 #include "engine/codec_jobs.hpp"
 
 #include "engine/cpu/workers.hpp"
-#include "engine/resources.hpp"
+#include "engine/cuda/jobs.hpp"
 
 namespace nearcode::engine {
 
@@ -10,10 +10,9 @@ void run(const Site& site, const kernels::codecs::Job& job) {
       std::visit([](const auto& chosen) { return std::pair(chosen.items(), chosen.work_each()); }, job);
   if (items == 0) return;
   site.context().throw_if_cancelled();
-  if (site.device().is_cuda()) return cuda::run_codec_job(site.context(), site.device().ordinal, job);
+  if (site.device().is_cuda()) return cuda::run_codec_job(site, job);
   constexpr double cost_of_a_value = 25;
-  ThreadPool& threads = site.context().resources().threads;
-  cpu::Workers(threads, threads.threads())
+  cpu::Workers(site.threads())
       .split(items, cost_of_a_value * static_cast<double>(work_each), [&](cpu::Range range, int /*worker*/) {
         site.context().throw_if_cancelled();
         kernels::codecs::run_on_cpu(job, range.first, range.end);

@@ -8,7 +8,7 @@
 namespace nearcode::engine {
 namespace {
 
-constexpr std::size_t bytes_a_task = 256U << 10U;
+constexpr std::int64_t bytes_a_task = 256 << 10;
 
 template <class T>
 void gather(const T* from, const Vectors& layout, T* to) {
@@ -24,22 +24,28 @@ void gather(const T* from, const Vectors& layout, T* to) {
 }  // namespace
 
 void copy_bytes(ThreadPool& threads, const void* from, std::size_t bytes, void* to) {
-  threads.for_each(static_cast<std::int64_t>(divide_up(bytes, bytes_a_task)), [&](std::int64_t task, int) {
-    const std::size_t first = task * bytes_a_task;
-    std::memcpy(static_cast<char*>(to) + first, static_cast<const char*>(from) + first,
-                std::min(bytes_a_task, bytes - first));
-  });
+  threads.for_each_run(
+      static_cast<std::int64_t>(bytes), bytes_a_task, [&](std::int64_t first, std::int64_t end) {
+        std::memcpy(static_cast<char*>(to) + first, static_cast<const char*>(from) + first, end - first);
+      });
+}
+
+void fill_bytes(ThreadPool& threads, void* memory, int byte, std::size_t bytes) {
+  threads.for_each_run(static_cast<std::int64_t>(bytes), bytes_a_task,
+                       [&](std::int64_t first, std::int64_t end) {
+                         std::memset(static_cast<char*>(memory) + first, byte, end - first);
+                       });
 }
 
 Vectors copy_dense(ThreadPool& threads, const Vectors& from, void* to) {
   if (is_dense(from)) {
     copy_bytes(threads, from.data, dense_bytes(from), to);
   } else {
-    const auto step = static_cast<std::int64_t>(divide_up(bytes_a_task, row_bytes(from)));
-    threads.for_each(divide_up(from.rows, step), [&](std::int64_t task, int) {
-      const Vectors part = from.slice(task * step, std::min(step, from.rows - task * step));
+    const std::int64_t step = divide_up(bytes_a_task, static_cast<std::int64_t>(row_bytes(from)));
+    threads.for_each_run(from.rows, step, [&](std::int64_t first, std::int64_t end) {
+      const Vectors part = from.slice(first, end - first);
       kernels::with_elements(part.data, part.type, [&]<class T>(const T* values) {
-        gather(values, part, static_cast<T*>(to) + task * step * from.dimension);
+        gather(values, part, static_cast<T*>(to) + first * from.dimension);
       });
     });
   }

@@ -21,8 +21,9 @@ inline bool is_dense(const Vectors& vectors) {
 /// Copies host vectors with any strides into dense rows of the same type, and returns the view of those.
 Vectors copy_dense(ThreadPool& threads, const Vectors& from, void* to);
 
-/// Copies host bytes on several threads.
+// Both work on host memory, on several threads.
 void copy_bytes(ThreadPool& threads, const void* from, std::size_t bytes, void* to);
+void fill_bytes(ThreadPool& threads, void* memory, int byte, std::size_t bytes);
 
 /// The bytes of one query's results.
 inline std::size_t row_bytes(const Results& results) {

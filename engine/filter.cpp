@@ -5,8 +5,7 @@
 #include <utility>
 
 #include "engine/copy.hpp"
-#include "engine/cpu/backend.hpp"
-#include "engine/cuda/backend.hpp"
+#include "engine/devices.hpp"
 #include "engine/pipeline.hpp"
 #include "engine/row_lists.hpp"
 
@@ -143,16 +142,12 @@ class Narrowed {
     const Vectors copy = gather_rows(site_, stored, passing, values.data());
     IndexShape shape = backend_.shape();
     shape.rows = copy.rows;
-    const std::unique_ptr<Backend> small =
-        site_.device().is_cuda() ? cuda::make_backend(context, site_.device().ordinal, copy, shape, true)
-                                 : cpu::make_backend(context, copy, shape, true);
-    search(*small, queries, results, {});
+    search(*make_backend(context, site_.device(), copy, shape, true), queries, results, {});
 
-    const Site home(context, results.device.is_cuda() ? results.device : Device::cpu());
+    const Site home = home_of(context, results.device);
     Array<std::int32_t> brought;
     if (home.device() != site_.device()) {
-      brought = home.array<std::int32_t>(passing.count, "the rows that pass");
-      home.copy(passing.rows, site_.device(), brought.data(), home.device(), passing.count);
+      brought = home.copy_of(passing.rows, site_.device(), passing.count, "the rows that pass");
       passing.rows = brought.data();
     }
     rename_rows(home, passing, results.ids, results.queries * results.k);
@@ -201,15 +196,14 @@ class Narrowed {
     const auto bytes = [&](std::size_t each) {
       return site_.array<std::byte>(count * static_cast<std::int64_t>(each), "a batch of labelled queries");
     };
-    const auto is_here = [&](Device memory) { return memory.is_cuda() == site_.device().is_cuda(); };
-    const bool reads_in_place = is_here(queries.device) && queries.column_stride == 1;
+    const bool reads_in_place = site_.holds(queries.device) && queries.column_stride == 1;
     const auto plan = site_.array<std::int32_t>(std::ssize(host_plan), "a batch of labelled queries");
-    const auto staging = bytes(
-        std::max(reads_in_place ? 0 : row_bytes(queries), is_here(results.device) ? 0 : row_bytes(results)));
+    const auto staging = bytes(std::max(reads_in_place ? 0 : row_bytes(queries),
+                                        site_.holds(results.device) ? 0 : row_bytes(results)));
     const auto query_memory = bytes(row_bytes(queries));
     const auto result_memory = bytes(row_bytes(results));
     const Site::Guard guard(site_);
-    site_.copy(host_plan.data(), Device::cpu(), plan.data(), site_.device(), plan.size());
+    site_.upload(host_plan, plan.data());
     const Vectors sorted = gather_rows(site_, reads_in_place ? queries : site_.bring(queries, staging.data()),
                                        {plan.data(), count}, query_memory.data());
     const Results found = results_in(result_memory.data(), results, site_.device());
@@ -224,15 +218,16 @@ class Narrowed {
         search_groups({group, end}, plan.data() + 2 * queries.rows + first, sorted.slice(first, size),
                       found.slice(first, size));
       } catch (const RefusedValue& refused) {
-        refuse_value("queries", first_query + host_plan[first + refused.row]);
+        throw RefusedValue("queries", first_query + host_plan[first + refused.row]);
       }
       group = end;
     }
 
     const auto put_back = [&](const void* from, ElementType type, void* to) {
       const Vectors matrix(from, type, count, results.k, site_.device());
-      gather_rows(site_, matrix, {plan.data() + count, count}, is_here(results.device) ? to : staging.data());
-      if (is_here(results.device)) return;
+      gather_rows(site_, matrix, {plan.data() + count, count},
+                  site_.holds(results.device) ? to : staging.data());
+      if (site_.holds(results.device)) return;
       site_.copy(staging.data(), site_.device(), static_cast<std::byte*>(to), results.device,
                  static_cast<std::int64_t>(dense_bytes(matrix)));
     };

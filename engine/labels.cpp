@@ -1,7 +1,7 @@
+#include "engine/labels.hpp"
+
 #include <algorithm>
 #include <utility>
-
-#include "engine/filter.hpp"
 
 namespace nearcode::engine {
 
@@ -23,8 +23,7 @@ Labels::Labels(const Site& site, std::span<const std::int64_t> of_rows) {
   }
   starts_.insert(starts_.end(), 2, rows);
   arrays.insert(arrays.end(), starts_.begin(), starts_.end());
-  arrays_ = site.array<std::int32_t>(std::ssize(arrays), "the labels");
-  site.copy(arrays.data(), Device::cpu(), arrays_.data(), site.device(), arrays_.size());
+  arrays_ = site.copy_of(arrays.data(), Device::cpu(), std::ssize(arrays), "the labels");
 }
 
 std::int32_t Labels::group_of(std::int64_t label) const {

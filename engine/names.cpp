@@ -1,4 +1,6 @@
-// The names of nearcode/types.hpp.
+// The names of nearcode/types.hpp, and their parsers.
+#include "engine/names.hpp"
+
 #include <fmt/format.h>
 
 #include <algorithm>
@@ -19,12 +21,6 @@ constexpr std::array metric_names = {"sqeuclidean",   "euclidean", "cosine",
 constexpr std::array route_names = {"auto", "wgmma", "mma", "cublas", "direct", "highway"};
 constexpr std::array precision_names = {"auto", "int8", "float16", "float32", "float64"};
 
-std::string lower_case(std::string_view text) {
-  std::string lower(text);
-  std::ranges::transform(lower, lower.begin(), [](unsigned char letter) { return std::tolower(letter); });
-  return lower;
-}
-
 template <class Enumeration, class Names>
 Enumeration parse(const char* what, std::string_view name, const Names& names) {
   const auto found = std::ranges::find(names, lower_case(name));
@@ -35,6 +31,12 @@ Enumeration parse(const char* what, std::string_view name, const Names& names) {
 }
 
 }  // namespace
+
+std::string lower_case(std::string_view text) {
+  std::string lower(text);
+  std::ranges::transform(lower, lower.begin(), [](unsigned char letter) { return std::tolower(letter); });
+  return lower;
+}
 
 std::string to_string(ElementType type) { return element_type_names.at(static_cast<std::size_t>(type)); }
 std::string to_string(Metric metric) { return metric_names.at(static_cast<std::size_t>(metric)); }

@@ -1,7 +1,5 @@
 #include "engine/pipeline.hpp"
 
-#include <fmt/format.h>
-
 #include <algorithm>
 #include <array>
 #include <mutex>
@@ -117,7 +115,7 @@ class Search {
         }
       }
       const Progress progress = searcher.finish_pass();
-      if (progress.bad_query) refuse_value("queries", first_query + *progress.bad_query);
+      if (progress.bad_query) throw RefusedValue("queries", first_query + *progress.bad_query);
       taken_[i] += open;
       open = progress.open;
     }
@@ -177,18 +175,6 @@ SearchReport search_in_lanes(const Context& context, const Backend& backend, con
 }
 
 }  // namespace
-
-void refuse_value(const char* what, std::int64_t row) {
-  throw RefusedValue(
-      fmt::format("row {} of the {} holds NaN, infinity or a value beyond float32's range", row, what), row);
-}
-
-void check_type(Metric metric, const char* what, ElementType type) {
-  if (metric != Metric::hamming || type == ElementType::uint8) return;
-  throw InvalidInput(
-      fmt::format("the element type of the {} is {}; hamming expects uint8, with eight bits packed in each",
-                  what, to_string(type)));
-}
 
 void add_report(SearchReport& total, const SearchReport& part) {
   // A plan may have two passes in one precision, and the second must not be counted as the first.
@@ -256,11 +242,7 @@ void stream_batches(const Context& context, Device device, Source& source, std::
     Batch& batch = batches.at(lane);
     if (batch.query_block.size() == 0)
       batch.query_block = memory.borrow(dense_bytes(queries), dense_bytes(queries));
-    batch.count = source.read(batch.query_block.data(), queries.rows);
-    if (batch.count < 0 || batch.count > queries.rows) {
-      throw InvalidInput(
-          fmt::format("the source returned {} rows; expected 0 to {}", batch.count, queries.rows));
-    }
+    batch.count = checked_count(source.read(batch.query_block.data(), queries.rows), queries.rows);
     batch.first = std::exchange(next, next + batch.count);
     return batch.count > 0;
   };

@@ -27,7 +27,4 @@ void stream_batches(const Context& context, Device device, Source& source, std::
 /// Counts the queries of `part` in the pass of `total` with the same route and precision, or in a new one.
 void add_report(SearchReport& total, const SearchReport& part);
 
-/// Throws InvalidInput if `metric` cannot take vectors of this type. `what` is "base" or "queries".
-void check_type(Metric metric, const char* what, ElementType type);
-
 }  // namespace nearcode::engine

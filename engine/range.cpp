@@ -6,10 +6,8 @@
 #include <cmath>
 #include <optional>
 
-#include "engine/cuda/backend.hpp"
 #include "engine/pipeline.hpp"
 #include "engine/range_collector.hpp"
-#include "engine/resources.hpp"
 
 namespace nearcode::engine {
 namespace {
@@ -30,10 +28,9 @@ struct Found {
 void search_target(const Context& context, const RangeTarget& target, const Vectors& queries,
                    std::int64_t first, const RangeSearch& search, Found& found) {
   const Backend& backend = *target.backend;
+  const Site site(context, backend.device());
   const std::int64_t room = queries.rows == 1 ? INT64_MAX : search.most_results - found.results;
-  RangeCollector collector(search.limit, room,
-                           backend.device().is_cuda() ? cuda::pinned_pool(context, backend.device().ordinal)
-                                                      : *context.resources().host_memory);
+  RangeCollector collector(search.limit, room, site.staging_pool());
   Scope scope = scope_of(target.filter.mask, false);
   scope.range = &collector;
   Array<std::int32_t> groups;
@@ -41,9 +38,7 @@ void search_target(const Context& context, const RangeTarget& target, const Vect
     std::vector<std::int32_t> on_host(queries.rows);
     for (std::int64_t query = 0; query < queries.rows; ++query)
       on_host[query] = labels->group_of(target.filter.query_labels[first + query]);
-    const Site site(context, backend.device());
-    groups = site.array<std::int32_t>(queries.rows, "the queries' labels");
-    site.copy(on_host.data(), Device::cpu(), groups.data(), site.device(), queries.rows);
+    groups = site.copy_of(on_host.data(), Device::cpu(), queries.rows, "the queries' labels");
     scope.selection.query_groups = groups.data();
     scope.selection.row_groups = labels->row_groups();
   }
@@ -51,7 +46,7 @@ void search_target(const Context& context, const RangeTarget& target, const Vect
   none.queries = queries.rows;
   none.device = backend.device();
   add_report(found.report, search_view(context, backend, queries, none, scope));
-  found.batches.push_back(collector.finish(queries.rows, context.resources().threads));
+  found.batches.push_back(collector.finish(queries.rows, site.threads()));
   found.results += std::ssize(found.batches.back().neighbors);
 }
 
@@ -60,12 +55,12 @@ std::optional<Found> try_batch(const Context& context, std::span<const RangeTarg
                                const Vectors& queries, std::int64_t first, const RangeSearch& search) {
   try {
     Found found;
-    for (const RangeTarget& target : targets) search_target(context, target, queries, first, search, found);
+    numbered_from("queries", first, [&] {
+      for (const RangeTarget& target : targets) search_target(context, target, queries, first, search, found);
+    });
     return found;
   } catch (const RangeCollector::Full&) {
     return std::nullopt;
-  } catch (const RefusedValue& refused) {
-    refuse_value("queries", first + refused.row);
   }
 }
 

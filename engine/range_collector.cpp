@@ -68,7 +68,7 @@ RangeBatch RangeCollector::finish(std::int64_t queries, ThreadPool& threads) {
   }
   const double run_cost =
       cost_of_a_result * static_cast<double>(reserved_) / static_cast<double>(runs_.size());
-  cpu::Workers(threads, threads.threads()).split(std::ssize(runs_), run_cost, [&](cpu::Range part, int) {
+  cpu::Workers(threads).split(std::ssize(runs_), run_cost, [&](cpu::Range part, int) {
     for (std::int64_t i = part.first; i < part.end; ++i)
       std::ranges::copy(runs_[i].neighbors, neighbors + places[i]);
   });

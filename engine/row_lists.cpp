@@ -5,8 +5,7 @@
 
 #include "engine/copy.hpp"
 #include "engine/cpu/workers.hpp"
-#include "engine/cuda/row_lists.hpp"
-#include "engine/resources.hpp"
+#include "engine/cuda/jobs.hpp"
 
 namespace nearcode::engine {
 
@@ -40,9 +39,8 @@ Vectors gather_rows(const Site& site, const Vectors& from, RowList rows, void* t
     cuda::gather_rows(site, from, rows, to);
     return gathered;
   }
-  ThreadPool& threads = site.context().resources().threads;
   const std::size_t bytes = row_bytes(from);
-  cpu::Workers(threads, threads.threads())
+  cpu::Workers(site.threads())
       .split(rows.count, 20.0 * static_cast<double>(bytes + 128), [&](cpu::Range part, int /*worker*/) {
         for (std::int64_t column = part.first; column < part.end; ++column)
           std::memcpy(static_cast<std::byte*>(to) + column * bytes, from.slice(rows[column], 1).data, bytes);

@@ -1,36 +1,17 @@
 #include "engine/segments.hpp"
 
-#include <algorithm>
 #include <array>
 #include <atomic>
-#include <cstring>
 #include <span>
 
-#include "engine/dense/backend.hpp"
-#include "engine/resources.hpp"
+#include "engine/cuda/jobs.hpp"
 
 namespace nearcode::engine {
-namespace {
-
-/// Calls `function(first, end)` on the site's threads for runs of `step` that cover `count`.
-template <class Function>
-void in_tasks(const Site& site, std::int64_t count, std::int64_t step, const Function& function) {
-  site.context().resources().threads.for_each(divide_up(count, step), [&](std::int64_t task, int) {
-    function(task * step, std::min(count, (task + 1) * step));
-  });
-}
-
-}  // namespace
-
-void fill_bytes(const Site& site, void* memory, int byte, std::size_t bytes) {
-  if (site.device().is_cuda()) return cuda::fill_bytes(site, memory, byte, bytes);
-  std::memset(memory, byte, bytes);
-}
 
 void mark_ids(const Site& site, const kernels::Marking& marking, int* passing) {
   if (site.device().is_cuda()) return cuda::mark_ids(site, marking, passing);
   constexpr int step = 8192;
-  in_tasks(site, marking.count, step, [&](std::int64_t first, std::int64_t end) {
+  site.threads().for_each_run(marking.count, step, [&](std::int64_t first, std::int64_t end) {
     std::array<std::int32_t, step> rows;
     marking.of_rows.find(marking.ids + first, static_cast<int>(end - first), rows.data());
     int changed = 0;
@@ -47,7 +28,7 @@ void mark_ids(const Site& site, const kernels::Marking& marking, int* passing) {
 void copy_rows(const Site& site, const kernels::RowCopy& copy) {
   if (site.device().is_cuda()) return cuda::copy_rows(site, copy);
   const std::int64_t step = divide_up<std::int64_t>(1 << 16, copy.sources[0].dimension);
-  in_tasks(site, copy.count, step, [&](std::int64_t first, std::int64_t end) {
+  site.threads().for_each_run(copy.count, step, [&](std::int64_t first, std::int64_t end) {
     for (std::int64_t row = first; row < end; ++row) copy.copy(row, 0, 1);
   });
 }
@@ -55,15 +36,11 @@ void copy_rows(const Site& site, const kernels::RowCopy& copy) {
 void merge_lists(const Site& site, const kernels::Merge& merge) {
   if (site.device().is_cuda()) return cuda::merge_lists(site, merge);
   const std::int64_t step = divide_up<std::int64_t>(4096, merge.columns);
-  in_tasks(site, merge.results.queries, step, [&](std::int64_t first, std::int64_t end) {
+  site.threads().for_each_run(merge.results.queries, step, [&](std::int64_t first, std::int64_t end) {
     for (std::int64_t query = first; query < end; ++query) {
       for (std::int64_t column = 0; column < merge.columns; ++column) merge.place(query, column);
     }
   });
-}
-
-void check_memory(const char* what, const void* data, Device memory) {
-  if (memory.is_cuda()) cuda::check_memory(what, data, memory);
 }
 
 }  // namespace nearcode::engine

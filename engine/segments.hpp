@@ -7,22 +7,9 @@
 
 namespace nearcode::engine {
 
-void fill_bytes(const Site& site, void* memory, int byte, std::size_t bytes);
-
 /// Adds the bits that it sets to `passing`, or subtracts those that it clears.
 void mark_ids(const Site& site, const kernels::Marking& marking, int* passing);
 void copy_rows(const Site& site, const kernels::RowCopy& copy);
 void merge_lists(const Site& site, const kernels::Merge& merge);
 
-/// Refuses a view that says it is in a GPU's memory and is not, before a kernel reads it.
-void check_memory(const char* what, const void* data, Device memory);
-
-namespace cuda {
-
-void fill_bytes(const Site& site, void* memory, int byte, std::size_t bytes);
-void mark_ids(const Site& site, const kernels::Marking& marking, int* passing);
-void copy_rows(const Site& site, const kernels::RowCopy& copy);
-void merge_lists(const Site& site, const kernels::Merge& merge);
-
-}  // namespace cuda
 }  // namespace nearcode::engine

@@ -1,7 +1,5 @@
 #include "engine/site.hpp"
 
-#include <algorithm>
-
 #include "engine/copy.hpp"
 #include "engine/cuda/backend.hpp"
 #include "engine/resources.hpp"
@@ -16,29 +14,23 @@ constexpr std::size_t long_copy = 1U << 20U;
 
 }  // namespace
 
-Device choose_device(const Context& context, Device memory, const Effort& effort) {
-  if (context.device().kind != Device::Kind::automatic) return context.device();
-  if (memory.is_cuda()) return memory;
-  // Asking whether CUDA has started can search the disk for the driver, which takes longer than a small job.
-  const int threads = context.resources().threads.threads();
-  if (gpu_is_sooner(effort, threads, true) && gpu_is_sooner(effort, threads, cuda::is_started(0))) {
-    try {
-      return cuda::describe_device(0).device;
-    } catch (const DeviceError&) {
-      // There is no usable GPU, and none was asked for.
-    }
-  }
-  return Device::cpu();
-}
-
 Site::Site(const Context& context, Device device)
     : context_(context.with_device(device)),
       memory_(device.is_cuda() ? &cuda::device_pool(context, device.ordinal)
                                : context.resources().host_memory.get()) {}
 
+ThreadPool& Site::threads() const { return context_.resources().threads; }
+
+MemoryPool& Site::scratch_pool() const {
+  return device().is_cuda() ? *memory_ : *context_.resources().host_scratch;
+}
+
+MemoryPool& Site::staging_pool() const {
+  return device().is_cuda() ? cuda::pinned_pool(context_, device().ordinal) : *memory_;
+}
+
 std::size_t Site::room() const {
-  const MemoryPool::Usage usage =
-      (device().is_cuda() ? *memory_ : *context_.resources().host_scratch).usage();
+  const MemoryPool::Usage usage = scratch_pool().usage();
   return usage.budget == MemoryPool::unlimited ? usual_host_room : usage.budget - usage.kept;
 }
 
@@ -48,15 +40,14 @@ Vectors Site::bring(const Vectors& from, void* to) const {
   } else if (from.device.is_cuda()) {
     cuda::download(context_, from, to);
   } else {
-    copy_dense(context_.resources().threads, from, to);
+    copy_dense(threads(), from, to);
   }
   return {to, from.type, from.rows, from.dimension, device()};
 }
 
 void Site::copy_bytes(const void* from, Device from_memory, void* to, Device to_memory,
                       std::size_t bytes) const {
-  if (!from_memory.is_cuda() && !to_memory.is_cuda())
-    return engine::copy_bytes(context_.resources().threads, from, bytes, to);
+  if (!from_memory.is_cuda() && !to_memory.is_cuda()) return engine::copy_bytes(threads(), from, bytes, to);
   const int ordinal = (to_memory.is_cuda() ? to_memory : from_memory).ordinal;
   const bool is_staged = from_memory.is_cuda() != to_memory.is_cuda() && bytes >= long_copy;
   constexpr std::int64_t width = 4096;
@@ -68,6 +59,18 @@ void Site::copy_bytes(const void* from, Device from_memory, void* to, Device to_
   cuda::copy_bytes(context_, static_cast<const std::byte*>(from) + done, static_cast<std::byte*>(to) + done,
                    bytes - done, ordinal);
   if (!from_memory.is_cuda() || !to_memory.is_cuda()) cuda::synchronize(context_, ordinal);
+}
+
+void Site::copy(const Results& from, const Results& to) const {
+  if (!from.device.is_cuda() && to.device.is_cuda()) return cuda::upload(context_, from, to);
+  const std::int64_t count = from.queries * from.k;
+  copy(from.ids, from.device, to.ids, to.device, count);
+  copy_bytes(from.distances, from.device, to.distances, to.device, count * size_of(from.distance_type));
+}
+
+void Site::fill_bytes(void* memory, int byte, std::size_t bytes) const {
+  if (device().is_cuda()) return cuda::fill_bytes(context_, memory, byte, bytes, device().ordinal);
+  engine::fill_bytes(threads(), memory, byte, bytes);
 }
 
 void Site::wait() const {

@@ -1,16 +1,19 @@
 // The device that a job runs on, with its memory: what lets training and codecs be written once for both.
 #pragma once
 
+#include <vector>
+
 #include "engine/memory.hpp"
-#include "engine/plan.hpp"
+#include "engine/thread_pool.hpp"
 #include "nearcode/context.hpp"
 #include "nearcode/views.hpp"
 
 namespace nearcode::engine {
 
-/// The context's device if it names one; else the GPU that holds the caller's data (`memory`); else whichever
-/// is sooner done. CUDA is not started unless the answer may be a GPU.
-Device choose_device(const Context& context, Device memory, const Effort& effort);
+/// Whether the kernels of `device` work on `memory` where it is.
+inline bool is_local(Device memory, Device device) {
+  return memory.is_cuda() ? memory == device : !device.is_cuda();
+}
 
 /// An array in a site's memory, not initialised.
 template <class T>
@@ -36,6 +39,16 @@ class Site {
   /// Its device is the site's, so whatever it is passed to runs here too.
   [[nodiscard]] const Context& context() const { return context_; }
   [[nodiscard]] Device device() const { return context_.device(); }
+  [[nodiscard]] bool holds(Device memory) const { return is_local(memory, device()); }
+
+  /// The host's, whatever the device.
+  [[nodiscard]] ThreadPool& threads() const;
+
+  /// The pool that the budget covers.
+  [[nodiscard]] MemoryPool& scratch_pool() const;
+
+  /// Host memory outside the budget. A GPU's is page-locked, so its kernels can read and write it.
+  [[nodiscard]] MemoryPool& staging_pool() const;
 
   /// On a GPU it counts against the budget. Throws OutOfMemory, naming `purpose`.
   template <class T>
@@ -55,6 +68,31 @@ class Site {
   void copy(const T* from, Device from_memory, T* to, Device to_memory, std::int64_t size) const {
     copy_bytes(from, from_memory, to, to_memory, static_cast<std::size_t>(size) * sizeof(T));
   }
+
+  /// The same for results of one shape and type.
+  void copy(const Results& from, const Results& to) const;
+
+  /// A new array here, with values from any memory.
+  template <class T>
+  [[nodiscard]] Array<T> copy_of(const T* from, Device memory, std::int64_t size, const char* purpose) const {
+    Array<T> to = array<T>(size, purpose);
+    copy(from, memory, to.data(), device(), size);
+    return to;
+  }
+
+  template <class T>
+  [[nodiscard]] std::vector<T> download(const T* from, std::int64_t size) const {
+    std::vector<T> values(size);
+    copy(from, device(), values.data(), Device::cpu(), size);
+    return values;
+  }
+
+  template <class T>
+  void upload(const std::vector<T>& values, T* to) const {
+    copy(values.data(), Device::cpu(), to, device(), std::ssize(values));
+  }
+
+  void fill_bytes(void* memory, int byte, std::size_t bytes) const;
 
   void wait() const;
 
@@ -76,5 +114,10 @@ class Site {
   Context context_;
   MemoryPool* memory_;
 };
+
+/// Where `memory` can be read without moving it.
+inline Site home_of(const Context& context, Device memory) {
+  return {context, memory.is_cuda() ? memory : Device::cpu()};
+}
 
 }  // namespace nearcode::engine

@@ -4,10 +4,12 @@
 // cannot see into their prebuilt runtimes. This pool belongs to its context and starts again after a fork.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <functional>
 
 #include "engine/per_process.hpp"
+#include "kernels/portable.hpp"
 
 namespace nearcode::engine {
 
@@ -30,6 +32,13 @@ class ThreadPool {
   /// Any number of threads may call it at once. After an exception no more tasks start, and it is rethrown.
   /// Tasks run in the default floating-point mode, whatever the caller's is.
   void for_each(std::int64_t count, const Task& task);
+
+  /// Likewise calls `task(first, end)` on the runs of `step` that cover `count`.
+  template <class RunTask>
+  void for_each_run(std::int64_t count, std::int64_t step, const RunTask& task) {
+    for_each(divide_up(count, step),
+             [&](std::int64_t run, int /*worker*/) { task(run * step, std::min(count, (run + 1) * step)); });
+  }
 
  private:
   class Crew;

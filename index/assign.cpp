@@ -7,6 +7,7 @@
 #include "engine/copy.hpp"
 #include "engine/cpu/assign.hpp"
 #include "engine/cuda/assign.hpp"
+#include "engine/devices.hpp"
 #include "engine/site.hpp"
 #include "index/checks.hpp"
 
@@ -43,7 +44,7 @@ void check(const Lookup& lookup) {
   if (rows.count == 0) return;
   checks::vectors("codebooks", codebooks.first);
   checks::vectors("rows", rows.first);
-  if (codes.columns > 0 && codes.data == nullptr) throw InvalidInput("the pointer to the codes is null");
+  if (codes.columns > 0) checks::pointer("codes", codes.data, sizeof *codes.data);
 }
 
 void run(const Context& context, const Lookup& lookup) {
@@ -53,12 +54,9 @@ void run(const Context& context, const Lookup& lookup) {
 
 /// For arrays in several places. The codes are on the site or on the host.
 void run_in_pieces(const Site& site, const Lookup& lookup) {
-  const auto is_here = [&](Device memory) {
-    return memory.is_cuda() ? memory == site.device() : !site.device().is_cuda();
-  };
   const auto room_for = [&](const Vectors& vectors, const char* purpose) {
     return site.array<std::byte>(
-        is_here(vectors.device) ? 0 : static_cast<std::int64_t>(engine::dense_bytes(vectors)), purpose);
+        site.holds(vectors.device) ? 0 : static_cast<std::int64_t>(engine::dense_bytes(vectors)), purpose);
   };
   const auto here = [&](const Vectors& vectors, const engine::Array<std::byte>& room) {
     return room.size() == 0 ? vectors : site.bring(vectors, room.data());
@@ -70,7 +68,7 @@ void run_in_pieces(const Site& site, const Lookup& lookup) {
   const auto step = std::clamp<std::int64_t>(static_cast<std::int64_t>(fitting), 1, all.rows);
   const auto row_room = room_for(all.slice(0, step), "a piece of the rows");
   const auto codes =
-      site.array<std::int64_t>(is_here(lookup.codes.device) ? 0 : step, "a piece of the codes");
+      site.array<std::int64_t>(site.holds(lookup.codes.device) ? 0 : step, "a piece of the codes");
   std::vector<std::int64_t> on_host(codes.size());
   const Site::Guard guard(site);
   for (std::int64_t head = 0; head < lookup.rows.count; ++head) {
@@ -110,7 +108,7 @@ void assign(const Context& context, const VectorSets& codebooks, const VectorSet
     }
     checks::reachable("codebooks", codebooks.first.device, device);
     checks::reachable("rows", rows.first.device, device);
-    const auto is_there = [&](Device memory) { return memory.is_cuda() == device.is_cuda(); };
+    const auto is_there = [&](Device memory) { return engine::is_local(memory, device); };
     if (is_there(codes.device) && is_there(rows.first.device) && is_there(codebooks.first.device))
       return run(context, lookup);
     run_in_pieces(Site(context, device), lookup);

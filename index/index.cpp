@@ -20,7 +20,7 @@ namespace nearcode {
 namespace {
 
 void check_queries(const Vectors& queries, std::int64_t dimension) {
-  checks::same_dimension(queries.dimension, dimension);
+  checks::same_dimension("queries", queries.dimension, "base", dimension);
   checks::vectors("queries", queries);
 }
 
@@ -80,7 +80,7 @@ SearchReport Index::search(const Context& context, Vectors queries, const Result
 SearchReport Index::search(const Context& context, Source& source, std::int64_t k, Sink& sink,
                            const Filter& filter, const Probing& probing) const {
   const auto snapshot = state_->read();
-  checks::same_dimension(source.dimension(), snapshot->dimension);
+  checks::same_dimension("queries", source.dimension(), "base", snapshot->dimension);
   checks::neighbors_wanted(k, sink.distance_type());
   return with_filter(context, *snapshot, filter, probing, nullptr,
                      [&](const live::Filtered& filtered) { return live::search(filtered, source, k, sink); });
@@ -120,7 +120,7 @@ SearchReport Index::range_search(const Context& context, Vectors queries, double
 SearchReport Index::range_search(const Context& context, Source& source, double radius, const RangeSink& sink,
                                  const Filter& filter) const {
   const auto snapshot = state_->read();
-  checks::same_dimension(source.dimension(), snapshot->dimension);
+  checks::same_dimension("queries", source.dimension(), "base", snapshot->dimension);
   check_radius(radius, snapshot->options.metric);
   return with_filter(context, *for_ranges(context, snapshot), filter, {}, nullptr,
                      [&](const live::Filtered& filtered) {
@@ -165,7 +165,7 @@ SearchReport search(const Context& context, Vectors rows, Vectors queries, const
                     Metric metric) {
   check_queries(queries, rows.dimension);
   checks::results(results, queries.rows);
-  checks::vectors("base", rows);
+  checks::base(rows);
   const IndexOptions options{.metric = metric, .borrow = true, .expected_queries = queries.rows};
   return checks::reporting_memory("a search", [&] {
     const auto backend =
@@ -176,7 +176,7 @@ SearchReport search(const Context& context, Vectors rows, Vectors queries, const
 }
 
 std::string explain(const Context& context, const SearchShape& shape, const IndexOptions& options) {
-  checks::shape("base", shape.rows, shape.dimension);
+  checks::base_shape(shape.rows, shape.dimension);
   checks::shape("queries", shape.queries, shape.dimension);
   checks::neighbors_wanted(shape.k, ElementType::float32);
   IndexOptions for_these_queries = options;

@@ -8,8 +8,9 @@
 
 #include "engine/copy.hpp"
 #include "engine/dense/backend.hpp"
+#include "engine/plan.hpp"
+#include "engine/refusals.hpp"
 #include "index/checks.hpp"
-#include "index/set_checks.hpp"
 
 namespace nearcode {
 namespace {
@@ -102,17 +103,16 @@ class Batches {
   };
 
   [[nodiscard]] bool on_gpu() const { return site_.device().is_cuda(); }
-  [[nodiscard]] bool is_here(Device memory) const { return memory.is_cuda() == on_gpu(); }
   [[nodiscard]] std::int64_t model_coefficients() const { return x_.first.dimension * y_.first.dimension; }
   [[nodiscard]] std::int64_t crews(std::int64_t models) const { return std::min(models, plan_.most_crews); }
 
   Scratch carve(engine::Carver& carver, std::int64_t models) const {
     const auto take_copy = [&](const Vectors& set) {
       return carver.take<std::byte>(
-          is_here(set.device) ? 0 : models * static_cast<std::int64_t>(engine::dense_bytes(set)));
+          site_.holds(set.device) ? 0 : models * static_cast<std::int64_t>(engine::dense_bytes(set)));
     };
     return {take_copy(x_.first), take_copy(y_.first),
-            carver.take<double>(is_here(fits_.device) ? 0 : models * model_coefficients()),
+            carver.take<double>(site_.holds(fits_.device) ? 0 : models * model_coefficients()),
             carver.take<std::int64_t>(models),
             carver.take<std::byte>(crews(models) * static_cast<std::int64_t>(plan_.crew_bytes))};
   }
@@ -122,13 +122,14 @@ class Batches {
     const std::int64_t count = std::ssize(ranks);
     const auto fetch = [&](const VectorSets& all, std::byte* to) {
       const VectorSets some = engine::some_sets(all, first, count);
-      return is_here(all.first.device) ? some : engine::bring_sets(site_, some, to);
+      return site_.holds(all.first.device) ? some : engine::bring_sets(site_, some, to);
     };
     double* coefficients = fits_.coefficients + first * model_coefficients();
     const kernels::Models models{fetch(x_, scratch.x), fetch(y_, scratch.y), cutoff,
-                                 is_here(fits_.device) ? coefficients : scratch.coefficients, scratch.ranks};
+                                 site_.holds(fits_.device) ? coefficients : scratch.coefficients,
+                                 scratch.ranks};
     (on_gpu() ? engine::cuda::fit : engine::cpu::fit)(site_, models, plan_, crews(count), scratch.workspaces);
-    if (!is_here(fits_.device))
+    if (!site_.holds(fits_.device))
       site_.copy(scratch.coefficients, site_.device(), coefficients, fits_.device,
                  count * model_coefficients());
     if (fits_.ranks != nullptr)
@@ -139,9 +140,8 @@ class Batches {
   [[noreturn]] void refuse(std::int64_t model) const {
     const auto in_x = engine::find_bad_row(site_.context(), x_[model], FLT_MAX);
     const auto bad = in_x ? in_x : engine::find_bad_row(site_.context(), y_[model], FLT_MAX);
-    throw InvalidInput(
-        fmt::format("row {} of {} in model {} holds NaN, infinity or a value beyond float32's range",
-                    bad.value_or(engine::RowOfSet{}).row, in_x ? "x" : "y", model));
+    throw InvalidInput(fmt::format("row {} of {} in model {} {}", bad.value_or(engine::RowOfSet{}).row,
+                                   in_x ? "x" : "y", model, engine::RefusedValue::not_acceptable));
   }
 
   const engine::Site& site_;
@@ -156,8 +156,8 @@ class Batches {
 std::int64_t least_squares(const Context& context, const VectorSets& x, const VectorSets& y, const Fits& fits,
                            const LeastSquaresOptions& options) {
   return checks::reporting_memory("least_squares", [&] {
-    const checks::Operand of_x = checks::operand("x", x, max_dimension);
-    const checks::Operand of_y = checks::operand("y", y, max_dimension);
+    const checks::Operand of_x = checks::operand("rows of x", x);
+    const checks::Operand of_y = checks::operand("rows of y", y);
     const double cutoff =
         options.cutoff.value_or(DBL_EPSILON * static_cast<double>(std::max(x.first.rows, x.first.dimension)));
     check_models(x, y, cutoff);
@@ -165,8 +165,8 @@ std::int64_t least_squares(const Context& context, const VectorSets& x, const Ve
         context,
         {of_x,
          of_y,
-         {"the coefficients", fits.coefficients, sizeof(double), fits.device, x.count == 0},
-         {"the ranks", fits.ranks, sizeof(std::int64_t), fits.device, x.count == 0 || fits.ranks == nullptr}},
+         {"coefficients", fits.coefficients, sizeof(double), fits.device, x.count == 0},
+         {"ranks", fits.ranks, sizeof(std::int64_t), fits.device, x.count == 0 || fits.ranks == nullptr}},
         effort_of(x, y));
     const engine::Site site(context, device);
     return x.count == 0 ? 0 : Batches(site, x, y, fits).run(cutoff);

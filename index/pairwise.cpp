@@ -8,10 +8,10 @@
 #include "engine/copy.hpp"
 #include "engine/dense/backend.hpp"
 #include "engine/lanes.hpp"
-#include "engine/pipeline.hpp"
+#include "engine/plan.hpp"
+#include "engine/refusals.hpp"
 #include "engine/resources.hpp"
 #include "index/checks.hpp"
-#include "index/set_checks.hpp"
 
 namespace nearcode {
 namespace {
@@ -34,10 +34,7 @@ void check_pairing(const Pairing& pairing) {
   const Vectors& b = pairing.b.first;
   if (a.dimension != b.dimension)
     throw InvalidInput(fmt::format("a has dimension {} but b has dimension {}", a.dimension, b.dimension));
-  if (pairing.result_type != ElementType::float32 && pairing.result_type != ElementType::float64) {
-    throw InvalidInput(fmt::format("the type of the result is {}; expected float32 or float64",
-                                   to_string(pairing.result_type)));
-  }
+  checks::output_type("result", pairing.result_type);
   engine::check_type(pairing.metric, "rows of a", a.type);
   engine::check_type(pairing.metric, "rows of b", b.type);
 }
@@ -100,8 +97,8 @@ class Call {
   /// Gives both sides as many sets.
   Device check_and_place(const Context& context, const checks::Operand& result) {
     const std::int64_t most = pairing_.metric == Metric::inner_product ? INT64_MAX : max_dimension;
-    const checks::Operand a = checks::operand("a", pairing_.a, most);
-    const checks::Operand b = checks::operand("b", pairing_.b, most);
+    const checks::Operand a = checks::operand("rows of a", pairing_.a, most);
+    const checks::Operand b = checks::operand("rows of b", pairing_.b, most);
     check_pairing(pairing_);
     const std::int64_t pairs = count_pairs(pairing_.a, pairing_.b);
     for (VectorSets* side : {&pairing_.a, &pairing_.b})
@@ -209,7 +206,7 @@ void pairwise(const Context& context, const VectorSets& a, const VectorSets& b, 
   checks::reporting_memory("pairwise", [&] {
     const bool is_empty = result.count == 0 || result.rows == 0 || result.columns == 0;
     Call call(context, a, b, metric, result.type,
-              {"the result", result.data, size_of(result.type), result.device, is_empty});
+              {"result", result.data, size_of(result.type), result.device, is_empty});
     const std::int64_t pairs = count_pairs(a, b);
     if (result.count != pairs || result.rows != a.first.rows || result.columns != b.first.rows) {
       throw InvalidInput(fmt::format("the result is {} matrices of {} x {}; expected {} of {} x {}",
@@ -226,7 +223,7 @@ void pairwise(const Context& context, const VectorSets& a, const VectorSets& b, 
 void pairwise(const Context& context, const VectorSets& a, const VectorSets& b, MatrixSink& sink,
               Metric metric) {
   checks::reporting_memory("pairwise", [&] {
-    Call call(context, a, b, metric, sink.type(), {"the result", nullptr, 1, Device::cpu(), true});
+    Call call(context, a, b, metric, sink.type(), {"result", nullptr, 1, Device::cpu(), true});
     if (!call.is_empty()) call.run(sink);
   });
 }

@@ -4,7 +4,6 @@
 #include <algorithm>
 
 #include "engine/copy.hpp"
-#include "engine/cuda/backend.hpp"
 #include "engine/pipeline.hpp"
 #include "engine/resources.hpp"
 #include "index/checks.hpp"
@@ -34,21 +33,17 @@ void drop_own_ids(const kernels::IdView& own, std::int64_t first_row, const Resu
 
 class ResultsSink final : public Sink {
  public:
-  ResultsSink(const Context& context, const Results& results) : context_(context), results_(results) {}
+  ResultsSink(const Context& context, const Results& results)
+      : host_(context, Device::cpu()), results_(results) {}
 
   [[nodiscard]] ElementType distance_type() const override { return results_.distance_type; }
 
   void write(std::int64_t first_query, const Results& from) override {
-    const Results to = results_.slice(first_query, from.queries);
-    if (to.device.is_cuda()) return engine::cuda::upload(context_, from, to);
-    const std::int64_t count = from.queries * from.k;
-    std::copy_n(from.ids, count, to.ids);
-    std::copy_n(static_cast<const std::byte*>(from.distances), count * size_of(from.distance_type),
-                static_cast<std::byte*>(to.distances));
+    host_.copy(from, results_.slice(first_query, from.queries));
   }
 
  private:
-  const Context& context_;
+  const engine::Site host_;
   Results results_;
 };
 
@@ -56,7 +51,7 @@ class ResultsSink final : public Sink {
 
 SearchReport Index::search_self(const Context& context, Vectors rows, std::int64_t k, Sink& sink,
                                 const Probing& probing) const {
-  checks::vectors("base", rows);
+  checks::base(rows);
   checks::neighbors_wanted(k, sink.distance_type());
   const Index frozen = snapshot();
   if (rows.rows != frozen.size() || rows.dimension != dimension()) {
@@ -78,7 +73,9 @@ SearchReport Index::search_self(const Context& context, Vectors rows, std::int64
   SearchReport report;
   for (std::int64_t first = 0; first < rows.rows; first += wide.queries) {
     Results lists = wide.slice(0, std::min(wide.queries, rows.rows - first));
-    engine::add_report(report, frozen.search(context, rows.slice(first, lists.queries), lists, {}, probing));
+    engine::add_report(report, engine::numbered_from("queries", first, [&] {
+                         return frozen.search(context, rows.slice(first, lists.queries), lists, {}, probing);
+                       }));
     (lists.distance_type == ElementType::float64 ? drop_own_ids<double> : drop_own_ids<float>)(own.ids.view(),
                                                                                                first, lists);
     lists.k = k;

@@ -5,7 +5,6 @@
 #include "engine/cpu/lists.hpp"
 #include "engine/cpu/rows.hpp"
 #include "engine/cpu/searcher.hpp"
-#include "engine/pipeline.hpp"
 #include "engine/thread_pool.hpp"
 
 namespace nearcode::engine::cpu {

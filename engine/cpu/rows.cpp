@@ -35,10 +35,10 @@ void build_in_steps(const Context& context, std::int64_t tiles, std::int64_t til
   const std::int64_t step = threads.threads() * divide_up(values_between_polls, tile_values);
   for (std::int64_t first = 0; first < tiles; first += step) {
     context.throw_if_cancelled();
-    Workers(threads, threads.threads())
-        .split(std::min(step, tiles - first), cost_of_a_value * tile_values, [&](Range part, int /*worker*/) {
-          task({first + part.first, first + part.end});
-        });
+    Workers(threads).split(std::min(step, tiles - first), cost_of_a_value * tile_values,
+                           [&](Range part, int /*worker*/) {
+                             task({first + part.first, first + part.end});
+                           });
   }
 }
 
@@ -70,7 +70,7 @@ Rows::Rows(const Context& context, const Vectors& given, const IndexShape& shape
       if (const auto row = take_in(given, tile, values.data())) return bad_row.report(*row);
     }
   });
-  if (const auto row = bad_row.get()) refuse_value("base", *row);
+  if (const auto row = bad_row.get()) throw RefusedValue("base", *row);
 }
 
 const std::byte* Rows::tiles(Precision precision) const {

@@ -24,6 +24,7 @@ struct Range {
 class Workers {
  public:
   Workers(ThreadPool& pool, int count) : pool_(&pool), count_(count) {}
+  explicit Workers(ThreadPool& pool) : Workers(pool, pool.threads()) {}
 
   /// Calls `task(range, worker)` on parts of `count` items.
   template <class Task>

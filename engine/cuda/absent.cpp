@@ -1,12 +1,9 @@
 // Stands for the CUDA back end in a build without it: every use is refused.
-#include "engine/codec_jobs.hpp"
 #include "engine/cuda/assign.hpp"
 #include "engine/cuda/backend.hpp"
-#include "engine/cuda/kmeans.hpp"
+#include "engine/cuda/jobs.hpp"
 #include "engine/cuda/lists.hpp"
-#include "engine/cuda/row_lists.hpp"
 #include "engine/dense/backend.hpp"
-#include "engine/segments.hpp"
 
 namespace nearcode::engine::cuda {
 namespace {
@@ -19,9 +16,6 @@ bool is_started(int /*ordinal*/) { return false; }
 int device_count() { refuse(); }
 void assign(const Context& /*context*/, const kernels::Lookup& /*lookup*/, Route /*route*/) { refuse(); }
 void repack(const Context& /*context*/, Backend& /*backend*/) { refuse(); }
-void run_kmeans_task(const Context& /*context*/, int /*ordinal*/, const kernels::kmeans::Task& /*task*/) {
-  refuse();
-}
 DeviceInfo describe_device(int /*ordinal*/) { refuse(); }
 const DeviceInfo& describe_device(const Context& /*context*/, int /*ordinal*/) { refuse(); }
 void copy_to_device(const Context& /*context*/, const Vectors& /*from*/, void* /*dense_rows*/,
@@ -32,15 +26,17 @@ void copy_bytes(const Context& /*context*/, const void* /*from*/, void* /*to*/, 
                 int /*ordinal*/) {
   refuse();
 }
-void run_codec_job(const Context& /*context*/, int /*ordinal*/, const kernels::codecs::Job& /*job*/) {
+void fill_bytes(const Context& /*context*/, void* /*memory*/, int /*byte*/, std::size_t /*bytes*/,
+                int /*ordinal*/) {
   refuse();
 }
-void check_view(const Context& /*context*/, const char* /*what*/, const void* /*data*/, Device /*device*/) {
+void check_memory(const Context& /*context*/, const char* /*what*/, const void* /*data*/, Device /*device*/) {
   refuse();
 }
 MemoryPool& device_pool(const Context& /*context*/, int /*ordinal*/) { refuse(); }
 MemoryPool& pinned_pool(const Context& /*context*/, int /*ordinal*/) { refuse(); }
-void fill_bytes(const Site& /*site*/, void* /*memory*/, int /*byte*/, std::size_t /*bytes*/) { refuse(); }
+void run_codec_job(const Site& /*site*/, const kernels::codecs::Job& /*job*/) { refuse(); }
+void run_kmeans_task(const Site& /*site*/, const kernels::kmeans::Task& /*task*/) { refuse(); }
 void mark_ids(const Site& /*site*/, const kernels::Marking& /*marking*/, int* /*passing*/) { refuse(); }
 void copy_rows(const Site& /*site*/, const kernels::RowCopy& /*copy*/) { refuse(); }
 void merge_lists(const Site& /*site*/, const kernels::Merge& /*merge*/) { refuse(); }
@@ -48,7 +44,6 @@ void synchronize(const Context& /*context*/, int /*ordinal*/) { refuse(); }
 void download(const Context& /*context*/, const Vectors& /*from*/, void* /*dense_host_rows*/) { refuse(); }
 void upload(const Context& /*context*/, const Results& /*from*/, const Results& /*to*/) { refuse(); }
 
-void check_memory(const char* /*name*/, const void* /*data*/, Device /*device*/) { refuse(); }
 bool has_cublas() { return false; }
 std::unique_ptr<PairEngine> make_pair_engine(const Site& /*site*/, const Pairing& /*pairing*/) { refuse(); }
 FitPlan plan_fits(const Site& /*site*/, std::int64_t /*samples*/, int /*features*/, int /*targets*/) {

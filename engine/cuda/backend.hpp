@@ -31,6 +31,9 @@ MemoryPool& device_pool(const Context& context, int ordinal);
 /// The context's pool of page-locked host memory, which copies to and from a GPU at full speed.
 MemoryPool& pinned_pool(const Context& context, int ordinal);
 
+/// Throws InvalidInput unless `data` is on the GPU that its view names.
+void check_memory(const Context& context, const char* what, const void* data, Device memory);
+
 /// Waits for the work on the context's stream.
 void synchronize(const Context& context, int ordinal);
 
@@ -39,6 +42,7 @@ void copy_to_device(const Context& context, const Vectors& from, void* dense_row
 
 /// Queues a copy between any two memories.
 void copy_bytes(const Context& context, const void* from, void* to, std::size_t bytes, int ordinal);
+void fill_bytes(const Context& context, void* memory, int byte, std::size_t bytes, int ordinal);
 
 // For a CPU index whose caller has data on a GPU. Both are ordered on the context's stream and wait.
 void download(const Context& context, const Vectors& from, void* dense_host_rows);

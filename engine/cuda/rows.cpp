@@ -7,7 +7,6 @@
 #include "engine/cuda/backend.hpp"
 #include "engine/cuda/transfer.hpp"
 #include "engine/frame.hpp"
-#include "engine/pipeline.hpp"
 
 namespace nearcode::engine::cuda {
 namespace {
@@ -181,7 +180,7 @@ void GpuRows::check_and_frame(gpu::Queue queue, double* centre, std::byte* pinne
     gpu::gather(queue, sample, exchange.sample, sample.type);
     queue_copy(exchange.first_bad, first_bad, sizeof *first_bad, queue);
     StreamGuard(queue.stream).wait();
-    if (*exchange.first_bad < rows.rows) refuse_value("base", *exchange.first_bad);
+    if (*exchange.first_bad < rows.rows) throw RefusedValue("base", *exchange.first_bad);
   }
   CentredFrame chosen =
       choose_frame({exchange.sample, sample.type, sample.rows, sample.dimension}, shape().metric);

@@ -49,6 +49,12 @@ void check_on_device(const char* what, const void* data, Device device) {
   }
 }
 
+void check_memory(const Context& context, const char* what, const void* data, Device memory) {
+  Gpu::of(context, memory.ordinal);  // says why, if there is no such GPU
+  const DeviceScope scope(memory.ordinal);
+  check_on_device(what, data, memory);
+}
+
 std::byte* Transfer::staging(std::size_t bytes) {
   if (staging_.size() < bytes) {
     if (staging_.size() > 0) wait();
@@ -121,6 +127,11 @@ void copy_to_device(const Context& context, const Vectors& from, void* dense_row
 void copy_bytes(const Context& context, const void* from, void* to, std::size_t bytes, int ordinal) {
   const DeviceScope scope(ordinal);
   queue_copy(to, from, bytes, context.stream());
+}
+
+void fill_bytes(const Context& context, void* memory, int byte, std::size_t bytes, int ordinal) {
+  const DeviceScope scope(ordinal);
+  gpu::check(cudaMemsetAsync(memory, byte, bytes, context.stream()), "to fill memory");
 }
 
 void upload(const Context& context, const Results& from, const Results& to) {

@@ -52,9 +52,6 @@ void fit(const Site& site, const kernels::Models& models, const FitPlan& plan, s
 
 namespace cuda {
 
-/// Throws InvalidInput unless `data` points to the memory of that GPU.
-void check_memory(const char* name, const void* data, Device device);
-
 bool has_cublas();
 
 std::unique_ptr<PairEngine> make_pair_engine(const Site& site, const Pairing& pairing);

@@ -4,7 +4,6 @@
 
 #include "engine/cpu/workers.hpp"
 #include "engine/dense/backend.hpp"
-#include "engine/resources.hpp"
 #include "kernels/cpu/dense.hpp"
 #include "kernels/cpu/kernels.hpp"
 
@@ -24,7 +23,7 @@ constexpr double product_cost = 3;
 class TiledPairs final : public PairEngine {
  public:
   TiledPairs(const Site& site, const Pairing& pairing) : site_(site), pairing_(pairing) {
-    const std::int64_t threads = site.context().resources().threads.threads();
+    const std::int64_t threads = site.threads().threads();
     const std::int64_t rows = std::min(pairing.a.first.rows, tallest_tile);
     const std::size_t wanted = std::min(threads * bytes_for(rows), site.room());
     scratch_ = borrow_scratch(site, bytes_for(std::min(rows, tile_step)), wanted, "pairwise");
@@ -58,23 +57,22 @@ class TiledPairs final : public PairEngine {
     const double cost =
         product_cost * static_cast<double>(height * width) * static_cast<double>(a.first.dimension + 16);
     std::atomic<bool> is_sound = true;
-    Workers(site_.context().resources().threads, workers_)
-        .split(a.count * down * across, cost, [&](Range tiles, int worker) {
-          Carver carver(scratch_.data() + worker * bytes_for(most_rows_));
-          const TileScratch scratch = carve(carver, most_rows_);
-          for (std::int64_t tile = tiles.first; tile < tiles.end; ++tile) {
-            const std::int64_t pair = tile / (down * across);
-            const std::int64_t row = tile / across % down * height;
-            const std::int64_t column = tile % across * width;
-            const kernels::cpu::TileTask task{pairing_.metric,
-                                              pairing_.arithmetic(),
-                                              a[pair].slice(row, std::min(height, rows - row)),
-                                              b[pair].slice(column, std::min(width, columns - column)),
-                                              b[pair],
-                                              result.from(pair, row, column)};
-            if (!compute_tile(site_.context(), task, scratch)) is_sound = false;
-          }
-        });
+    Workers(site_.threads(), workers_).split(a.count * down * across, cost, [&](Range tiles, int worker) {
+      Carver carver(scratch_.data() + worker * bytes_for(most_rows_));
+      const TileScratch scratch = carve(carver, most_rows_);
+      for (std::int64_t tile = tiles.first; tile < tiles.end; ++tile) {
+        const std::int64_t pair = tile / (down * across);
+        const std::int64_t row = tile / across % down * height;
+        const std::int64_t column = tile % across * width;
+        const kernels::cpu::TileTask task{pairing_.metric,
+                                          pairing_.arithmetic(),
+                                          a[pair].slice(row, std::min(height, rows - row)),
+                                          b[pair].slice(column, std::min(width, columns - column)),
+                                          b[pair],
+                                          result.from(pair, row, column)};
+        if (!compute_tile(site_.context(), task, scratch)) is_sound = false;
+      }
+    });
     return is_sound;
   }
 
@@ -116,19 +114,17 @@ FitPlan plan_fits(const Site& site, std::int64_t samples, int features, int targ
   // A block of samples stays in the first-level cache, if the model is small enough for that.
   const int block = std::clamp(4096 / (features + targets) / 32 * 32, 96, 512);
   const kernels::FitLayout layout{samples, features, targets, block, block + 8};
-  return {layout, site.context().resources().threads.threads(),
-          round_up<std::size_t>(layout.size() * sizeof(double), 256)};
+  return {layout, site.threads().threads(), round_up<std::size_t>(layout.size() * sizeof(double), 256)};
 }
 
 void fit(const Site& site, const kernels::Models& models, const FitPlan& plan, std::int64_t crews,
          std::byte* scratch) {
   const kernels::FitLayout& layout = plan.layout;
   const double cost = 20 * static_cast<double>(layout.samples + 32) * (layout.rows() + 4) * layout.columns();
-  Workers(site.context().resources().threads, static_cast<int>(crews))
-      .split(models.x.count, cost, [&](Range range, int worker) {
-        kernels::cpu::best_dense_kernels().fit(site.context(), models, range.first, range.end, layout,
-                                               reinterpret_cast<double*>(scratch + worker * plan.crew_bytes));
-      });
+  Workers(site.threads(), static_cast<int>(crews)).split(models.x.count, cost, [&](Range range, int worker) {
+    kernels::cpu::best_dense_kernels().fit(site.context(), models, range.first, range.end, layout,
+                                           reinterpret_cast<double*>(scratch + worker * plan.crew_bytes));
+  });
 }
 
 }  // namespace nearcode::engine::cpu

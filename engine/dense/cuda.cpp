@@ -209,12 +209,11 @@ class SteppedPairs final : public PairEngine {
       if (first + step < all.rows) fetch(first + step);
       const std::int64_t count = std::min(step, all.rows - first);
       const std::int64_t share = divide_up<std::int64_t>(piece_bytes / 32, bytes);
-      site_.context().resources().threads.for_each(
-          divide_up(count, share), [&](std::int64_t task, int /*worker*/) {
-            for (std::int64_t row = task * share; row < std::min(count, (task + 1) * share); ++row)
-              std::copy_n(half(first) + row * bytes, bytes,
-                          static_cast<std::byte*>(result.from(0, first + row, 0).data));
-          });
+      site_.threads().for_each_run(count, share, [&](std::int64_t start, std::int64_t end) {
+        for (std::int64_t row = start; row < end; ++row)
+          std::copy_n(half(first) + row * bytes, bytes,
+                      static_cast<std::byte*>(result.from(0, first + row, 0).data));
+      });
     }
   }
 
@@ -236,11 +235,6 @@ class SteppedPairs final : public PairEngine {
 };
 
 }  // namespace
-
-void check_memory(const char* name, const void* data, Device device) {
-  const DeviceScope scope(device.ordinal);
-  check_on_device(name, data, device);
-}
 
 bool has_cublas() { return Cublas::is_installed(); }
 

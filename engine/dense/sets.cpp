@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "engine/copy.hpp"
-#include "engine/cuda/backend.hpp"
 #include "engine/resources.hpp"
 #include "kernels/pairs.hpp"
 #include "nearcode/pairwise.hpp"
@@ -21,12 +20,11 @@ void bring_scattered(const Site& site, const VectorSets& from, std::byte* to) {
     for (std::int64_t set = 0; set < from.count; ++set) site.bring(from[set], to + set * bytes);
     return;
   }
-  Resources& resources = site.context().resources();
-  const Block piece = resources.host_memory->borrow(step * bytes, step * bytes);
+  const Block piece = site.context().resources().host_memory->borrow(step * bytes, step * bytes);
   for (std::int64_t first = 0; first < from.count; first += step) {
     const std::int64_t count = std::min(step, from.count - first);
-    resources.threads.for_each(count, [&](std::int64_t set, int) {
-      copy_dense(resources.threads, from[first + set], piece.data() + set * bytes);
+    site.threads().for_each(count, [&](std::int64_t set, int) {
+      copy_dense(site.threads(), from[first + set], piece.data() + set * bytes);
     });
     site.copy(piece.data(), Device::cpu(), to + first * bytes, site.device(), count * bytes);
   }
@@ -48,8 +46,7 @@ VectorSets bring_sets(const Site& site, const VectorSets& from, void* to) {
 }
 
 Block borrow_scratch(const Site& site, std::size_t least, std::size_t wanted, const char* purpose) {
-  MemoryPool& pool = site.device().is_cuda() ? cuda::device_pool(site.context(), site.device().ordinal)
-                                             : *site.context().resources().host_scratch;
+  MemoryPool& pool = site.scratch_pool();
   pool.require(least, purpose);
   return pool.borrow(least, wanted);
 }

@@ -2,25 +2,17 @@
 
 #include <algorithm>
 
-#include "engine/backend.hpp"
 #include "engine/copy.hpp"
-#include "engine/resources.hpp"
+#include "engine/refusals.hpp"
 
 namespace nearcode::codecs {
-namespace {
-
-bool is_elsewhere(const Site& site, Device memory) {
-  return memory.is_cuda() ? memory != site.device() : site.device().is_cuda();
-}
-
-}  // namespace
 
 std::int64_t batch_rows(const Site& site, std::int64_t rows, std::int64_t bytes_each) {
   // A GPU wants few launches, from blocks that its pool recycles. A core wants its share to stay in cache.
   constexpr std::int64_t for_gpu = 160 << 20;
   constexpr std::int64_t for_thread = 2 << 20;
   constexpr std::int64_t least_for_thread = 192;
-  const std::int64_t threads = site.context().resources().threads.threads();
+  const std::int64_t threads = site.threads().threads();
   const std::int64_t wanted = site.device().is_cuda()
                                   ? for_gpu / bytes_each
                                   : threads * std::max(least_for_thread, for_thread / bytes_each);
@@ -33,8 +25,8 @@ Batches::Batches(const Site& site, const Vectors& input, const Output& output, s
     : site_(site),
       input_(input),
       output_(output),
-      stages_input_(is_elsewhere(site, input.device)),
-      stages_output_(output.row_bytes > 0 && is_elsewhere(site, output.device)) {
+      stages_input_(!site.holds(input.device)),
+      stages_output_(output.row_bytes > 0 && !site.holds(output.device)) {
   const std::int64_t bytes = scratch_bytes +
                              (stages_input_ ? static_cast<std::int64_t>(engine::row_bytes(input)) : 0) +
                              (stages_output_ ? output.row_bytes : 0);
@@ -60,7 +52,7 @@ void Batches::run(const std::function<void(const Batch&)>& work) const {
           stages_output_ ? outputs.data() : output,
           {flag.data()}});
     site_.copy(flag.data(), site_.device(), &first_bad, Device::cpu(), 1);
-    if (first_bad != jobs::BadRow::none) engine::refuse_value("vectors", first + first_bad);
+    if (first_bad != jobs::BadRow::none) throw engine::RefusedValue("vectors", first + first_bad);
     if (stages_output_)
       site_.copy(outputs.data(), site_.device(), output, output_.device, rows.rows * output_.row_bytes);
   }

@@ -19,8 +19,7 @@ class Mirror {
  public:
   Mirror(const Site& site, const std::vector<T>& values) : data_(values.data()) {
     if (!site.device().is_cuda() || values.empty()) return;
-    copy_ = site.array<T>(std::ssize(values), "a codec");
-    site.copy(values.data(), Device::cpu(), copy_.data(), site.device(), copy_.size());
+    copy_ = site.copy_of(values.data(), Device::cpu(), std::ssize(values), "a codec");
     data_ = copy_.data();
   }
   Mirror(const Site& site, std::vector<T>&& values) = delete;
@@ -31,13 +30,6 @@ class Mirror {
   Array<T> copy_;
   const T* data_;
 };
-
-template <class T>
-std::vector<T> download(const Site& site, const T* values, std::int64_t size) {
-  std::vector<T> result(size);
-  site.copy(values, site.device(), result.data(), Device::cpu(), size);
-  return result;
-}
 
 /// A dense matrix, and its transpose.
 template <class T>

@@ -6,6 +6,9 @@
 #include <mutex>
 
 #include "engine/copy.hpp"
+#include "engine/dense/sets.hpp"
+#include "engine/plan.hpp"
+#include "engine/refusals.hpp"
 #include "index/checks.hpp"
 #include "index/codecs/product.hpp"
 #include "index/codecs/residual.hpp"
@@ -24,32 +27,32 @@ void check_output(const char* what, const Vectors& output, std::int64_t rows, st
     throw InvalidInput(fmt::format("the array for the {} is {} x {}; expected {} x {}", what, output.rows,
                                    output.dimension, rows, columns));
   }
-  if (rows == 0) return;
-  if (!engine::is_dense(output)) {
+  if (rows > 0 && !engine::is_dense(output)) {
     throw InvalidInput(fmt::format("the array for the {} has strides {} and {}; expected {} and 1", what,
                                    output.row_stride, output.column_stride, columns));
   }
-  checks::vectors(what, {output.data, output.type, rows, 1});
-}
-
-void check_memory(const Site& site, const char* what, const Vectors& vectors) {
-  if (vectors.rows == 0 || !vectors.device.is_cuda()) return;
-  if (site.device().is_cuda() && site.device() != vectors.device) {
-    throw InvalidInput(fmt::format("the memory of the {} is on {} but the work is on {}", what,
-                                   to_string(vectors.device), to_string(site.device())));
-  }
-  engine::cuda::check_view(site.context(), what, vectors.data, vectors.device);
 }
 
 /// `products` are those of float32 values.
 Site site_for(const Context& context, const Vectors& vectors, const Vectors& codes, double products) {
-  const Device memory = vectors.device.is_cuda() ? vectors.device : codes.device;
   // Scalar work takes less time than the way to a GPU does.
   const double values = products == 0 ? 0 : static_cast<double>(vectors.rows * vectors.dimension);
-  Site site(context, engine::choose_device(context, memory, {.products = 6 * products, .values = values}));
-  check_memory(site, "vectors", vectors);
-  check_memory(site, "codes", codes);
-  return site;
+  const auto operand = [](const char* what, const Vectors& array) -> checks::Operand {
+    return {what, array.data, size_of(array.type), array.device, array.rows == 0};
+  };
+  return {context, checks::place_call(context, {operand("codes", codes), operand("vectors", vectors)},
+                                      {.products = 6 * products, .values = values})};
+}
+
+/// An `opq` codec looks for bad values in the rotated rows alone, where good ones may have overflowed.
+void encode_blaming_rotation(const Site& site, const CodecParts& parts, const Vectors& rows,
+                             const codecs::Output& codes) {
+  try {
+    codecs::encode_product(site, parts, rows, codes);
+  } catch (const engine::RefusedValue& refused) {
+    if (engine::find_bad_row(site.context(), rows.slice(refused.row, 1), FLT_MAX)) throw;
+    throw engine::RefusedValue("vectors", refused.row, engine::RefusedValue::too_long_to_rotate);
+  }
 }
 
 /// The products that it takes to encode a row.
@@ -89,10 +92,7 @@ std::int64_t Codec::code_bytes() const { return codecs::layout_of(parts()).bytes
 
 void Codec::encode(const Context& context, const Vectors& rows, const MatrixView<std::uint8_t>& codes) const {
   checks::vectors("vectors", rows);
-  if (rows.dimension != dimension()) {
-    throw InvalidInput(fmt::format("the vectors have dimension {} but the codec has dimension {}",
-                                   rows.dimension, dimension()));
-  }
+  checks::same_dimension("vectors", rows.dimension, "codec", dimension());
   check_output("codes", codes, rows.rows, code_bytes());
   checks::reporting_memory("encoding", [&] {
     const Site site = site_for(context, rows, codes, static_cast<double>(rows.rows) * encoding_cost(parts()));
@@ -101,7 +101,7 @@ void Codec::encode(const Context& context, const Vectors& rows, const MatrixView
       case CodecKind::sq: return codecs::encode_scalar(site, parts(), rows, output);
       case CodecKind::rq:
         return codecs::encode_residual(site, parts(), *state_->residual_tables(context), rows, output);
-      default: return codecs::encode_product(site, parts(), rows, output);
+      default: return encode_blaming_rotation(site, parts(), rows, output);
     }
   });
 }
@@ -122,7 +122,7 @@ void Codec::decode(const Context& context, const Vectors& codes, const MatrixVie
                                    least < code_bytes() ? fmt::format("{} to ", least) : "", code_bytes(),
                                    to_string(spec())));
   }
-  checks::vectors("codes", {codes.data, codes.type, codes.rows, 1});
+  checks::shape("codes", codes.rows, codes.dimension, code_bytes());
   check_output("vectors", rows, codes.rows, dimension());
   checks::reporting_memory("decoding", [&] {
     const Site site = site_for(

@@ -9,6 +9,7 @@
 #include <numeric>
 #include <random>
 
+#include "engine/names.hpp"
 #include "index/checks.hpp"
 #include "kernels/elements.hpp"
 
@@ -114,8 +115,7 @@ void check_orthogonal(const CodecParts& parts) {
 }  // namespace
 
 CodecSpec parse_codec(std::string_view text) {
-  std::string lower(text);
-  std::ranges::transform(lower, lower.begin(), [](unsigned char letter) { return std::tolower(letter); });
+  const std::string lower = lower_case(text);
   for (std::size_t kind = 0; kind < kind_names.size(); ++kind) {
     if (!lower.starts_with(kind_names.at(kind))) continue;
     CodecSpec spec{.kind = static_cast<CodecKind>(kind)};

@@ -58,8 +58,8 @@ class ResidualTrainer {
       indices.rows = 1;
       engine::run(site_,
                   jobs::SumByIndex{residuals(books, 1), indices, codewords_, sums_.data(), counts_.data()});
-      const std::vector<float> sums = download(site_, sums_.data(), sums_.size());
-      const std::vector<int> counts = download(site_, counts_.data(), counts_.size());
+      const std::vector<float> sums = site_.download(sums_.data(), sums_.size());
+      const std::vector<int> counts = site_.download(counts_.data(), counts_.size());
       for (std::int64_t i = 0; i < book_size_; ++i)
         codebook(stage)[i] += sums[i] / static_cast<float>(std::max(counts[i / parts_.dimension], 1));
       upload(stage);

@@ -4,7 +4,6 @@
 #include <numeric>
 #include <random>
 
-#include "engine/resources.hpp"
 #include "index/codecs/product.hpp"
 
 namespace nearcode::codecs {
@@ -45,10 +44,10 @@ bool orthogonalise(const Site& site, std::int64_t size, Square& values, double l
     std::swap(current, next);
     if (low < 1 - settled) continue;
     // The error after a step is about the square of its factor's distance from the identity.
-    Square change = download(site, factor.data, size * size);
+    Square change = site.download(factor.data, size * size);
     for (std::int64_t i = 0; i < size; ++i) change[i * size + i] -= 1;
     if (norm_of(change) > 1e-3 * std::sqrt(size)) continue;
-    values = download(site, current.data, size * size);
+    values = site.download(current.data, size * size);
     return true;
   }
   return false;
@@ -134,7 +133,7 @@ class Alternation {
                 jobs::SumByIndex{rows_, indices, static_cast<int>(codewords_), sums_.data(), counts_.data()});
     host_sums_.resize(sums_.size());
     site_.copy(sums_.data(), site_.device(), host_sums_.data(), Device::cpu(), sums_.size());
-    host_counts_ = download(site_, counts_.data(), counts_.size());
+    host_counts_ = site_.download(counts_.data(), counts_.size());
   }
 
   [[nodiscard]] MatrixView<const float> sums_of(std::int64_t book) const {
@@ -149,8 +148,8 @@ class Alternation {
 
   template <class Task>
   void for_each_book(const Task& task) const {
-    site_.context().resources().threads.for_each(
-        split_.filled_books(), [&](std::int64_t book, int /*worker*/) { task(static_cast<int>(book)); });
+    site_.threads().for_each(split_.filled_books(),
+                             [&](std::int64_t book, int /*worker*/) { task(static_cast<int>(book)); });
   }
 
   static void multiply_here(const jobs::Multiply& job) { jobs::run_on_cpu(job, 0, job.items()); }

@@ -7,7 +7,6 @@
 // The codebooks take turns, since all of them at once would each make up for the same error · u.
 #include <fmt/format.h>
 
-#include "engine/resources.hpp"
 #include "index/codecs/product.hpp"
 #include "nearcode/least_squares.hpp"
 
@@ -52,7 +51,7 @@ class Refit {
  private:
   template <class Task>
   void for_each_part(std::int64_t count, const Task& task) const {
-    engine::ThreadPool& threads = host_.context().resources().threads;
+    engine::ThreadPool& threads = host_.threads();
     const std::int64_t parts = std::min<std::int64_t>(threads.threads(), count);
     threads.for_each(parts, [&](std::int64_t part, int /*worker*/) {
       task(part * count / parts, (part + 1) * count / parts);
@@ -152,7 +151,7 @@ void train_score_aware(const Training& training, CodecParts& parts, const Phase&
   const IndexArray index_array(site, split, rows);
   const jobs::Indices indices = index_array.first(rows);
   const bool is_remote = site.device().is_cuda();
-  const std::vector<float> host_rows = download(site, sample.rows.data, is_remote ? sample.memory.size() : 0);
+  const std::vector<float> host_rows = site.download(sample.rows.data, is_remote ? sample.memory.size() : 0);
   Refit refit(host, parts, is_remote ? matrix(host, host_rows.data(), rows, parts.dimension) : sample.rows);
   for (int round = 0; round < rounds; ++round) {
     const std::vector<float> host_columns = codebook_columns(parts, 1);
@@ -162,7 +161,7 @@ void train_score_aware(const Training& training, CodecParts& parts, const Phase&
     assign_runs(site, parts, codebooks.data(), sample.rows, indices);
     engine::run(site, jobs::Rebalance{sample.rows.data, indices, split, codewords_of(parts), columns.data(),
                                       parts.parallel_weight});
-    std::vector<std::int64_t> found = download(site, indices.data, indices.rows * indices.row_stride);
+    std::vector<std::int64_t> found = site.download(indices.data, indices.rows * indices.row_stride);
     refit.run({found.data(), indices.rows, rows, Device::cpu(), indices.row_stride});
     phase.reached((round + 1.0) / rounds);
   }

@@ -1,17 +1,12 @@
 #include "index/codecs/training.hpp"
 
 #include <algorithm>
-#include <random>
 
-#include "engine/backend.hpp"
+#include "engine/refusals.hpp"
+#include "index/sampling.hpp"
 
 namespace nearcode::codecs {
 namespace {
-
-/// Where rows can be read without moving them.
-Site home_of(const Site& site, const Vectors& rows) {
-  return {site.context(), rows.device.is_cuda() ? rows.device : Device::cpu()};
-}
 
 std::vector<float> survey(const Site& site, const Vectors& rows) {
   constexpr std::int64_t chunk = jobs::Survey::chunk_rows;
@@ -30,7 +25,7 @@ std::vector<float> survey(const Site& site, const Vectors& rows) {
              job.ranges == first.data() ? second.data() : first.data(),
              {}};
     }
-    const std::vector<float> found = download(site, job.ranges, 2 * dimension);
+    const std::vector<float> found = site.download(job.ranges, 2 * dimension);
     for (std::int64_t i = 0; i < dimension; ++i) {
       // Adding 0 drops the sign of a zero, which would depend on the order.
       ranges[i] = std::min(ranges[i], found[i]) + 0.0F;
@@ -43,11 +38,8 @@ std::vector<float> survey(const Site& site, const Vectors& rows) {
 std::vector<float> survey_all(const Site& site, const Shard& shard, const Vectors& rows) {
   const std::int64_t dimension = rows.dimension;
   std::vector<float> all(2 * dimension * shard.ranks());
-  try {
-    std::ranges::copy(survey(site, rows), &all[2 * dimension * shard.rank()]);
-  } catch (const engine::RefusedValue& error) {
-    engine::refuse_value("vectors", shard.first() + error.row);
-  }
+  std::ranges::copy(engine::numbered_from("vectors", shard.first(), [&] { return survey(site, rows); }),
+                    &all[2 * dimension * shard.rank()]);
   shard.pool(all);
   for (std::int64_t i = 2 * dimension; i < std::ssize(all); ++i) {
     const std::int64_t place = i % (2 * dimension);
@@ -77,26 +69,19 @@ Training::Training(const Site& site, const Shard& shard, const Vectors& rows, st
       rows(rows),
       sample_rows(sample_rows),
       seed(seed),
-      ranges(survey_all(home_of(site, rows), shard, rows)) {}
+      ranges(survey_all(engine::home_of(site.context(), rows.device), shard, rows)) {}
 
 Sample Training::draw(const Site& to, std::int64_t count, double scale,
                       const std::vector<float>& centre) const {
-  std::mt19937_64 random(seed);
   std::vector<std::int64_t> chosen;  // of this rank's rows
   std::int64_t earlier = 0;
-  const auto start = [&](std::int64_t i) {
-    return i * (shard.total() / count) + i * (shard.total() % count) / count;
-  };
-  for (std::int64_t i = 0, first = 0; i < count; ++i) {
-    const std::int64_t end = start(i + 1);
-    const std::int64_t row = first + static_cast<std::int64_t>(random() % (end - first));
+  for (const std::int64_t row : draw_rows<std::int64_t>(shard.total(), count, seed)) {
     if (row < shard.first()) ++earlier;
     if (row >= shard.first() && row < shard.end()) chosen.push_back(row - shard.first());
-    first = end;
   }
 
   constexpr const char* purpose = "the sample for training";
-  const Site home = home_of(site, rows);
+  const Site home = engine::home_of(site.context(), rows.device);
   const Mirror chosen_there(home, chosen);
   const Mirror centre_there(home, centre);
   Array<float> memory = home.array<float>(count * rows.dimension, purpose);
@@ -114,13 +99,9 @@ Sample Training::draw(const Site& to, std::int64_t count, double scale,
     home.copy(own, home.device(), all.data() + earlier * rows.dimension, Device::cpu(),
               std::ssize(chosen) * rows.dimension);
     shard.pool(all);
-    home.copy(all.data(), Device::cpu(), memory.data(), home.device(), memory.size());
+    home.upload(all, memory.data());
   }
-  if (to.device() != home.device()) {
-    Array<float> moved = to.array<float>(memory.size(), purpose);
-    to.copy(memory.data(), home.device(), moved.data(), to.device(), memory.size());
-    memory = std::move(moved);
-  }
+  if (to.device() != home.device()) memory = to.copy_of(memory.data(), home.device(), memory.size(), purpose);
   const MatrixView<const float> view = reading(matrix(to, memory.data(), count, rows.dimension));
   return {std::move(memory), view};
 }

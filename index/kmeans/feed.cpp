@@ -45,12 +45,11 @@ void Supply::check(const char* what, float least, std::int64_t first_row) const 
   const Vectors& first = vectors_.first;
   if (first.type == ElementType::uint8 || (first.type == ElementType::int8 && least < 0)) return;
   const Site& site = is_here() ? site_ : host_;
-  const auto found = site.array<std::uint64_t>(32, "training");
+  const auto found = site.array<std::uint64_t>(1, "training");
   const Site::Guard guard(site);
-  clear(site, found.data(), 256);
+  site.fill_bytes(found.data(), 0, sizeof(std::uint64_t));
   run(site, tasks::Check{{vectors_.count, first.rows, first.dimension}, vectors_, least, found.data()});
-  std::uint64_t from_bad = 0;
-  site.copy(found.data(), site.device(), &from_bad, Device::cpu(), 1);
+  const std::uint64_t from_bad = site.download(found.data(), 1).front();
   if (from_bad == 0) return;
   const std::int64_t bad = vectors_.count * first.rows - static_cast<std::int64_t>(from_bad);
   throw InvalidInput(fmt::format("row {} of the {}{} holds {}NaN, infinity or a value beyond float32's range",

@@ -4,10 +4,14 @@
 #include <algorithm>
 #include <optional>
 
-#include "index/kmeans/run.hpp"
+#include "engine/kmeans_tasks.hpp"
 #include "index/shards/shard.hpp"
 
 namespace nearcode::training {
+
+namespace tasks = kernels::kmeans;
+using engine::Array;
+using engine::Site;
 
 /// A chunk is a multiple of this many rows, unless it is a batch's last.
 inline constexpr std::int64_t chunk_unit = 64;
@@ -34,7 +38,7 @@ class Supply {
   VectorSets take(const tasks::Batch& batch, std::int64_t capacity);
 
  private:
-  [[nodiscard]] bool is_here() const { return vectors_.first.device.is_cuda() == site_.device().is_cuda(); }
+  [[nodiscard]] bool is_here() const { return site_.holds(vectors_.first.device); }
   void check(const char* what, float least, std::int64_t first_row) const;
 
   const Site& site_;

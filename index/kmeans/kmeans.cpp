@@ -5,7 +5,6 @@
 #include "index/checks.hpp"
 #include "index/kmeans/seeding.hpp"
 #include "index/kmeans/trainer.hpp"
-#include "index/set_checks.hpp"
 #include "nearcode/ranks.hpp"
 
 namespace nearcode {
@@ -28,10 +27,7 @@ void check_arguments(const Shard& shard, const VectorSets& rows, const Clusters&
   const std::int64_t most = max_rows / std::max<std::int64_t>(rows.count, 1);
   if (clusters.k < 1 || clusters.k > most)
     throw InvalidInput(fmt::format("k is {}; expected 1 to {}", clusters.k, most));
-  if (clusters.centroid_type != ElementType::float32 && clusters.centroid_type != ElementType::float64) {
-    throw InvalidInput(fmt::format("the centroid type is {}; expected float32 or float64",
-                                   to_string(clusters.centroid_type)));
-  }
+  checks::output_type("centroid", clusters.centroid_type);
 
   if (const VectorSets& initial = options.initial; is_given(initial.first)) {
     if (initial.count != rows.count || initial.first.rows != clusters.k ||
@@ -61,11 +57,12 @@ Device choose_device(const Context& context, const VectorSets& rows, const Clust
   const Vectors& weights = options.weights;
   return checks::place_call(
       context,
-      {checks::operand("the rows", rows, max_dimension),
-       {"the centroids", clusters.centroids, size_of(clusters.centroid_type), clusters.device, false},
-       {"the labels", clusters.labels, sizeof(std::int64_t), clusters.device, clusters.labels == nullptr},
-       {"the initial centroids", initial.data, size_of(initial.type), initial.device, !is_given(initial)},
-       {"the weights", weights.data, size_of(weights.type), weights.device, !is_given(weights)}},
+      {checks::operand("rows", rows),
+       {"centroids", clusters.centroids, size_of(clusters.centroid_type), clusters.device, false},
+       {"labels", clusters.labels, sizeof(std::int64_t), clusters.device, clusters.labels == nullptr},
+       {"initial centroids", initial.data, size_of(initial.type), initial.device, !is_given(initial)},
+       {"weights", weights.data, size_of(weights.type), weights.device,
+        weights.rows == 0 || !is_given(weights)}},
       {std::max(0.0, products - latency), count * values, count * values});
 }
 

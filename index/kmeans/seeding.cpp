@@ -47,14 +47,14 @@ class Seeds {
 void share_seeds(const State& state, const Shard& shard, Places own, const std::vector<std::int64_t>& picks) {
   const auto width = state.clusters.dimension * static_cast<std::int64_t>(size_of(state.clusters.type));
   auto* centroids = static_cast<std::byte*>(state.model.centroids);
-  std::vector<std::byte> bytes = state.download(centroids, std::ssize(picks) * width);
+  std::vector<std::byte> bytes = state.site.download(centroids, std::ssize(picks) * width);
   for (std::int64_t cluster = 0; const std::int64_t pick : picks) {
     const bool is_own = pick < 0 ? shard.rank() == 0 : pick >= own.first && pick < own.end;
     if (!is_own) std::fill_n(&bytes[cluster * width], width, std::byte{0});
     ++cluster;
   }
   shard.pool(bytes);
-  state.upload(bytes, centroids);
+  state.site.upload(bytes, centroids);
 }
 
 /// Adds the block's new rows to the centroids.
@@ -72,7 +72,7 @@ void seed_from(const State& state, Feed& feed, const tasks::Batch& block, std::u
   feed.sweep(block, most, [&](const tasks::Chunk& chunk) {
     run(site, tasks::Fingerprint{state.over(chunk), chunk, state.model.is_spherical, chunk_prints.data()});
     const std::int64_t rows = chunk.rows.first.rows;
-    const std::vector<std::uint64_t> found = state.download(chunk_prints.data(), problems * rows);
+    const std::vector<std::uint64_t> found = site.download(chunk_prints.data(), problems * rows);
     for (std::int64_t problem = 0; problem < problems; ++problem)
       std::copy_n(&found[problem * rows], rows, &prints[problem * block.count + chunk.first]);
   });
@@ -81,7 +81,7 @@ void seed_from(const State& state, Feed& feed, const tasks::Batch& block, std::u
   for (std::int64_t problem = 0; problem < problems; ++problem)
     seeds[problem].pick(std::span(prints).subspan(problem * block.count, block.count), salt,
                         &picks[problem * k]);
-  state.upload(picks, site_picks.data());
+  site.upload(picks, site_picks.data());
   feed.sweep(block, most, [&](const tasks::Chunk& chunk) {
     run(site, tasks::Plant{state.clusters, state.model, chunk, site_picks.data()});
   });

@@ -65,9 +65,9 @@ void Trainer::take(const Step& step, std::int64_t number) {
 void Trainer::combine_maxima() const {
   if (feed_.shard().is_alone()) return;
   auto* tallies = reinterpret_cast<std::int64_t*>(state_.model.tallies);  // whose sums are still 0
-  auto words = state_.download(tallies, state_.clusters.problems * state_.model.k * tally_words);
+  auto words = site_.download(tallies, state_.clusters.problems * state_.model.k * tally_words);
   feed_.shard().raise(words);
-  state_.upload(words, tallies);
+  site_.upload(words, tallies);
 }
 
 void Trainer::combine_sums() const {
@@ -75,22 +75,22 @@ void Trainer::combine_sums() const {
   if (shard.is_alone()) return;
   const std::int64_t clusters = state_.clusters.problems * state_.model.k;
   auto* tallies = reinterpret_cast<std::int64_t*>(state_.model.tallies);
-  auto words = state_.download(tallies, clusters * tally_words);
+  auto words = site_.download(tallies, clusters * tally_words);
   if (shard.rank() > 0) {  // every rank has the maxima already
     for (std::int64_t cluster = 0; cluster < clusters; ++cluster)
       std::fill_n(&words[cluster * tally_words], 2, 0);
   }
   shard.add(words);
-  state_.upload(words, tallies);
-  words = state_.download(state_.model.sums, 2 * clusters * state_.clusters.dimension);
+  site_.upload(words, tallies);
+  words = site_.download(state_.model.sums, 2 * clusters * state_.clusters.dimension);
   shard.add(words);
-  state_.upload(words, state_.model.sums);
+  site_.upload(words, state_.model.sums);
 }
 
 void Trainer::revive(std::int64_t most, std::int64_t number) {
   const auto [problems, k, dimension, type] = state_.clusters;
   run(site_, tasks::Appraise{state_.clusters, state_.model, state_.pairs, state_.appraisals});
-  const std::vector<tasks::Appraisal> appraisals = state_.download(state_.appraisals, problems * k);
+  const std::vector<tasks::Appraisal> appraisals = site_.download(state_.appraisals, problems * k);
   std::vector<tasks::Move> moves;
   for (std::int64_t problem = 0; problem < problems; ++problem) {
     if (is_settled_[problem]) continue;
@@ -99,13 +99,13 @@ void Trainer::revive(std::int64_t most, std::int64_t number) {
     if (moves.size() > before) steps_to_last_move_[problem] = number + 1;
   }
   if (moves.empty()) return;
-  state_.upload(moves, state_.moves);
+  site_.upload(moves, state_.moves);
   run(site_, tasks::Split{{1, std::ssize(moves), dimension, type}, state_.model, state_.moves});
 }
 
 bool Trainer::has_converged(const Step& step, std::int64_t number) {
   const std::vector<std::uint64_t> last_changes =
-      state_.download(state_.last_changes, state_.clusters.problems);
+      site_.download(state_.last_changes, state_.clusters.problems);
   for (std::int64_t problem = 0; problem < state_.clusters.problems; ++problem) {
     const std::int64_t busy =
         std::max(static_cast<std::int64_t>(last_changes[problem]), steps_to_last_move_[problem]);
@@ -142,7 +142,7 @@ std::vector<KMeansFit> Trainer::finish(std::int64_t* labels, Device memory,
       site_.copy(labels_.data() + piece * rows, site_.device(), labels + piece * shard.size() + first, memory,
                  problems * rows / pieces);
     }
-    std::vector<double> losses = state_.download(totals.data(), problems * units);
+    std::vector<double> losses = site_.download(totals.data(), problems * units);
     shard.rank() == 0 ? add_up(losses) : waiting.push_back(std::move(losses));
     on_progress((first + rows) * shard.total() / shard.size());
   });
@@ -159,7 +159,7 @@ std::vector<KMeansFit> Trainer::finish(std::int64_t* labels, Device memory,
   std::vector<KMeansFit> fits(problems);
   for (std::int64_t problem = 0; problem < problems; ++problem) fits[problem].inertia = inertias[problem];
   const std::int64_t k = state_.model.k;
-  const std::vector<tasks::Tally> tallies = state_.download(state_.model.tallies, problems * k);
+  const std::vector<tasks::Tally> tallies = site_.download(state_.model.tallies, problems * k);
   for (std::int64_t cluster = 0; cluster < problems * k; ++cluster) {
     if (tallies[cluster].heaviest != 0) ++fits[cluster / k].used;
   }

@@ -2,8 +2,8 @@
 #pragma once
 
 #include "index/kmeans/feed.hpp"
+#include "index/kmeans/finder.hpp"
 #include "index/kmeans/schedule.hpp"
-#include "index/kmeans/state.hpp"
 
 namespace nearcode::training {
 

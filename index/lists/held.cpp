@@ -1,10 +1,8 @@
 #include "index/lists/held.hpp"
 
-#include <random>
-
-#include "engine/backend.hpp"
 #include "engine/copy.hpp"
-#include "engine/segments.hpp"
+#include "engine/devices.hpp"
+#include "engine/refusals.hpp"
 #include "index/codecs/batches.hpp"
 #include "index/live/selection.hpp"
 
@@ -24,7 +22,7 @@ Held copied(const Site& site, const Vectors& from) {
 }
 
 Held picked(const Context& context, const Vectors& from, std::span<const std::int32_t> rows) {
-  const Site home = home_of(context, from.device);
+  const Site home = engine::home_of(context, from.device);
   const bool fits = rows.size() * engine::row_bytes(from) <= home.room() / 4;
   Held copy =
       allocate(fits ? home : Site(context, Device::cpu()), from.type, std::ssize(rows), from.dimension);
@@ -34,32 +32,20 @@ Held picked(const Context& context, const Vectors& from, std::span<const std::in
   return copy;
 }
 
-std::vector<std::int32_t> draw(std::int64_t size, std::int64_t count, std::uint64_t seed) {
-  std::mt19937_64 random(seed);
-  std::vector<std::int32_t> chosen(count);
-  for (std::int64_t i = 0; i < count; ++i) {
-    const std::int64_t first = i * size / count;
-    chosen[i] = static_cast<std::int32_t>(first + random() % ((i + 1) * size / count - first));
-  }
-  return chosen;
-}
-
 void check_values(const Context& context, const char* what, const Vectors& rows) {
   if (rows.rows == 0) return;
-  engine::check_memory(what, rows.data, rows.device);
+  engine::check_memory(context, what, rows.data, rows.device);
   if (size_of(rows.type) == 1) return;
   using codecs::jobs::Survey;
-  const Site home = home_of(context, rows.device);
+  const Site home = engine::home_of(context, rows.device);
   const codecs::Batches batches(home, rows, {}, 0);
   const auto ranges = home.array<float>(
       2 * divide_up(batches.capacity(), Survey::chunk_rows) * rows.dimension, "the ranges of columns");
-  try {
+  engine::numbered_from(what, 0, [&] {
     batches.run([&](const codecs::Batches::Batch& batch) {
       engine::run(home, Survey{batch.input, ranges.data(), batch.bad});
     });
-  } catch (const engine::RefusedValue& error) {
-    engine::refuse_value(what, error.row);
-  }
+  });
 }
 
 HeldResults::HeldResults(const Site& site, std::int64_t queries, std::int64_t k, ElementType distance_type) {

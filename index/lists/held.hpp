@@ -22,11 +22,6 @@ struct Held {
   }
 };
 
-/// Where `memory` can be read without moving it.
-inline Site home_of(const Context& context, Device memory) {
-  return {context, memory.is_cuda() ? memory : Device::cpu()};
-}
-
 Held allocate(const Site& site, ElementType type, std::int64_t rows, std::int64_t dimension);
 
 /// Dense rows on the site. It is complete on return, as is `picked`.
@@ -35,10 +30,7 @@ Held copied(const Site& site, const Vectors& from);
 /// The listed ones of `from`: in the same memory, or the host's if a GPU has little room.
 Held picked(const Context& context, const Vectors& from, std::span<const std::int32_t> rows);
 
-/// One number from each of `count` equal stretches of those below `size`.
-std::vector<std::int32_t> draw(std::int64_t size, std::int64_t count, std::uint64_t seed);
-
-/// Throws RefusedValue for the first row with a value that is not acceptable. `what` is "base" or "queries".
+/// Throws RefusedValue for the first row with a value that is not acceptable.
 void check_values(const Context& context, const char* what, const Vectors& rows);
 
 class HeldResults {

@@ -3,8 +3,7 @@
 #include <algorithm>
 #include <numeric>
 
-#include "engine/cpu/backend.hpp"
-#include "engine/cuda/backend.hpp"
+#include "engine/devices.hpp"
 #include "engine/lists.hpp"
 #include "index/backends.hpp"
 #include "index/checks.hpp"
@@ -51,7 +50,7 @@ Device choose_list_device(const Context& context, std::int64_t rows, std::int64_
   const Device device = choose_device(context, rows, dimension, memory, options);
   if (!device.is_cuda() || context.device().is_cuda() || options.route != Route::automatic) return device;
   try {
-    if (engine::cuda::describe_device(context, device.ordinal).capability >= least_capability) return device;
+    if (engine::describe_device(context, device).capability >= least_capability) return device;
   } catch (const DeviceError&) {  // a GPU can be listed and still be closed to this process
     if (memory.is_cuda()) throw;
   }
@@ -67,8 +66,7 @@ ListedRows list_rows(const Context& context, const Quantizer& quantizer, Held ro
   checks::reachable("base", rows.view.device, device);
   const engine::IndexShape shape =
       engine::choose_route(count, dimension, {.metric = quantizer.searched_metric(), .route = options.route},
-                           device.is_cuda() ? engine::cuda::describe_device(context, device.ordinal)
-                                            : engine::cpu::describe_device());
+                           engine::describe_device(context, device));
   const auto listing = std::make_shared<Listing>();
   listing->coding = std::move(coding);
   listing->fewest_rows = fewest_rows_in(quantizer.lists(), listing->coding.of_rows());
@@ -91,8 +89,7 @@ ListedRows list_rows(const Context& context, const Quantizer& quantizer, Held ro
   }
   if (const std::vector<float>& rotation = quantizer.searched_parts().rotation;
       device.is_cuda() && !rotation.empty()) {
-    listing->gpu_rotation = site.array<float>(std::ssize(rotation), "a codec");
-    site.copy(rotation.data(), Device::cpu(), listing->gpu_rotation.data(), device, std::ssize(rotation));
+    listing->gpu_rotation = site.copy_of(rotation.data(), Device::cpu(), std::ssize(rotation), "a codec");
   }
   return {listing, coded_backend(site, quantizer, listing->coding, shape)};
 }

@@ -1,6 +1,7 @@
 // A segment of an approximate index: its back end of lists, and what it keeps beside that.
 #pragma once
 
+#include "engine/backend.hpp"
 #include "index/lists/quantizer.hpp"
 
 namespace nearcode::lists {

@@ -49,7 +49,7 @@ SearchReport probe_on(const Site& site, std::int64_t lists, Targets targets, con
   const std::vector<std::int32_t> open = short_queries(context, results, wanted);
   if (open.empty()) return report;
   const Held again = picked(context, queries, open);
-  const HeldResults more(home_of(context, results.device), std::ssize(open), results.k,
+  const HeldResults more(engine::home_of(context, results.device), std::ssize(open), results.k,
                          results.distance_type);
   engine::add_report(report, probe_on(site, lists, targets, again.view, more.view(), 2 * probes, wanted));
   more.put_back(context, open, results);
@@ -83,8 +83,14 @@ SearchReport probe(const Site& site, const live::Snapshot& snapshot, Targets tar
   const float* rotation = site.device().is_cuda() ? targets.front().body->listing().gpu_rotation.data()
                                                   : quantizer.searched_parts().rotation.data();
   const Held searched = quantizer.searched_queries(site, queries, rotation);
-  return probe_on(site, quantizer.lists(), targets, searched.view, results, probes,
-                  std::min(wanted, passing_rows(targets)));
+  try {
+    return probe_on(site, quantizer.lists(), targets, searched.view, results, probes,
+                    std::min(wanted, passing_rows(targets)));
+  } catch (const engine::RefusedValue& refused) {
+    if (!quantizer.moves_queries()) throw;
+    // Moving them has checked the values as they were given.
+    throw engine::RefusedValue("queries", refused.row, engine::RefusedValue::too_long_to_rotate);
+  }
 }
 
 }  // namespace nearcode::lists

@@ -120,7 +120,7 @@ void place_rows(const Site& site, Metric metric, const Vectors& centroids, const
     const std::int64_t count = batch.input.rows;
     if (has_lists) {
       engine::search_view(site.context(), *nearest, batch.input, found.view().slice(0, count));
-      std::ranges::copy(codecs::download(site, found.view().ids, count), lists + first);
+      std::ranges::copy(site.download(found.view().ids, count), lists + first);
     }
     if (take) {
       float* residuals = scratch.data() + (has_lists ? count * dimension : 0);

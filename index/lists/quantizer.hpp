@@ -8,7 +8,7 @@
 #include <functional>
 #include <optional>
 
-#include "engine/backend.hpp"
+#include "engine/refusals.hpp"
 #include "index/lists/held.hpp"
 #include "nearcode/index.hpp"
 
@@ -86,15 +86,5 @@ auto within_range(const Call& call) {
         "smaller values");
   }
 }
-
-// ---- training.cpp ----
-
-NEARCODE_API bool is_approximate(const IndexOptions& options);
-
-/// Throws InvalidInput if no approximate index has this metric.
-void check_metric(Metric metric);
-
-/// Checks the options and the values of the rows, and learns whatever the options do not give.
-std::shared_ptr<const Quantizer> train(const Site& site, const Vectors& rows, const IndexOptions& options);
 
 }  // namespace nearcode::lists

@@ -5,7 +5,6 @@
 
 #include "engine/copy.hpp"
 #include "engine/cpu/workers.hpp"
-#include "engine/cuda/backend.hpp"
 #include "engine/resources.hpp"
 #include "kernels/cpu/kernels.hpp"
 
@@ -92,9 +91,8 @@ class Rescorer {
 void rescore(const Context& context, const live::Snapshot& snapshot, const Vectors& queries,
              const Results& candidates, const TakeCandidates& take) {
   const Held here = queries.device.is_cuda() ? copied(Site(context, Device::cpu()), queries) : Held{queries};
-  engine::ThreadPool& threads = context.resources().threads;
   const auto cost = static_cast<double>(candidates.k * (30 * snapshot.dimension + 3000));
-  engine::cpu::Workers(threads, threads.threads())
+  engine::cpu::Workers(context.resources().threads)
       .split(queries.rows, cost, [&](engine::cpu::Range part, int /*worker*/) {
         context.throw_if_cancelled();
         Rescorer rescorer(snapshot, candidates.k);
@@ -106,8 +104,8 @@ void rescore(const Context& context, const live::Snapshot& snapshot, const Vecto
 void rerank(const Context& context, const live::Snapshot& snapshot, const Vectors& queries,
             const Results& candidates, const Results& results) {
   const bool is_staged = results.device.is_cuda();
-  const HeldResults staging(Site(context, Device::cpu()), is_staged ? results.queries : 0, results.k,
-                            results.distance_type);
+  const Site host(context, Device::cpu());
+  const HeldResults staging(host, is_staged ? results.queries : 0, results.k, results.distance_type);
   const Results& to = is_staged ? staging.view() : results;
   rescore(context, snapshot, queries, candidates, [&](std::int64_t query, std::span<Candidate> found) {
     const std::int64_t count = std::min(to.k, std::ssize(found));
@@ -118,7 +116,7 @@ void rerank(const Context& context, const live::Snapshot& snapshot, const Vector
       to.ids[query * to.k + rank] = next.id;
     }
   });
-  if (is_staged) engine::cuda::upload(context, to, results);
+  if (is_staged) host.copy(to, results);
 }
 
 }  // namespace nearcode::lists

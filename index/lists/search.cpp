@@ -8,7 +8,7 @@
 #include <numeric>
 
 #include "engine/copy.hpp"
-#include "engine/segments.hpp"
+#include "engine/devices.hpp"
 #include "index/backends.hpp"
 #include "index/lists/probe.hpp"
 #include "index/lists/rerank.hpp"
@@ -36,10 +36,9 @@ struct Masked {
     Masked moved{.targets = targets, .memory = site.device()};
     for (Target& target : moved.targets) {
       if (target.mask.bits == nullptr || memory == site.device()) continue;
-      const auto& bits = moved.storage.emplace_back(
-          site.array<std::uint32_t>(engine::mask_words(target.body->host_ids().count), "a filter"));
-      site.copy(target.mask.bits, memory, bits.data(), site.device(), bits.size());
-      target.mask.bits = bits.data();
+      const std::int64_t words = engine::mask_words(target.body->host_ids().count);
+      target.mask.bits =
+          moved.storage.emplace_back(site.copy_of(target.mask.bits, memory, words, "a filter")).data();
     }
     return moved;
   }
@@ -101,7 +100,7 @@ class Search {
     for (std::int64_t first = 0; first < queries.rows; first += step) {
       const Vectors batch = queries.slice(first, std::min(step, queries.rows - first));
       const Results out = results.slice(first, batch.rows);
-      engine::add_report(report, live::numbered_from(first, [&] {
+      engine::add_report(report, engine::numbered_from("queries", first, [&] {
                            return search_batch(here.targets, batch, out, probes, candidates);
                          }));
     }
@@ -114,7 +113,7 @@ class Search {
     const Context& context = site_.context();
     site_.wait();  // the caller's stream may still be writing host memory
     const Masked on_host = masked.on(host_);
-    const Site home = home_of(context, results.device);
+    const Site home = engine::home_of(context, results.device);
     const auto step = std::max<std::int64_t>(
         1, static_cast<std::int64_t>(std::min(most_labelled_bytes, home.room() / 4) /
                                      (engine::row_bytes(queries) + engine::row_bytes(results))));
@@ -135,7 +134,7 @@ class Search {
                              run(on_host.with_label(host_, label), sorted.view.slice(start, end - start),
                                  found.view().slice(start, end - start)));
         } catch (const engine::RefusedValue& error) {
-          engine::refuse_value("queries", first + order[start + error.row]);
+          throw engine::RefusedValue("queries", first + order[start + error.row], error.fault);
         }
       }
       found.put_back(context, order, results.slice(first, count));
@@ -197,12 +196,13 @@ void check_probing(const Snapshot& snapshot, const Probing& probing) {
 
 SearchReport search(const live::Filtered& filtered, const Vectors& queries, const Results& results,
                     std::int64_t first_query) {
-  engine::check_memory("queries", queries.data, queries.device);
-  engine::check_memory("ids", results.ids, results.device);
-  engine::check_memory("distances", results.distances, results.device);
+  const Context& context = filtered.site().context();
+  engine::check_memory(context, "queries", queries.data, queries.device);
+  engine::check_memory(context, "ids", results.ids, results.device);
+  engine::check_memory(context, "distances", results.distances, results.device);
   const Search search(filtered, results.k);
   const Masked masked{.targets = filtered.targets(), .memory = filtered.site().device()};
-  return live::numbered_from(first_query, [&] {
+  return engine::numbered_from("queries", first_query, [&] {
     const engine::Filter filter = filtered.filter_of(masked.targets.front(), first_query);
     if (filter.labels == nullptr) return search.run(masked, queries, results);
     return search.run_by_label(masked, std::span(filter.query_labels, queries.rows), queries, results);

@@ -6,6 +6,7 @@
 #include <bit>
 
 #include "index/codecs/sections.hpp"
+#include "index/lists/training.hpp"
 
 namespace nearcode::lists {
 

@@ -1,4 +1,5 @@
-// Learns the centroids and the codec of an approximate index.
+#include "index/lists/training.hpp"
+
 #include <fmt/format.h>
 
 #include <algorithm>
@@ -7,7 +8,7 @@
 #include "engine/frame.hpp"
 #include "index/checks.hpp"
 #include "index/codecs/training.hpp"
-#include "index/lists/quantizer.hpp"
+#include "index/sampling.hpp"
 
 namespace nearcode::lists {
 namespace {
@@ -22,7 +23,8 @@ std::int64_t kmeans_sample(std::int64_t lists) {
 }
 
 Held sample_of(const Site& site, const Vectors& rows, std::int64_t count, std::uint64_t seed) {
-  return count >= rows.rows ? Held{rows} : picked(site.context(), rows, draw(rows.rows, count, seed));
+  return count >= rows.rows ? Held{rows}
+                            : picked(site.context(), rows, draw_rows<std::int32_t>(rows.rows, count, seed));
 }
 
 Vectors view_of(const std::vector<float>& values, std::int64_t dimension) {
@@ -34,21 +36,16 @@ void check_options(const Vectors& rows, const IndexOptions& options) {
   const auto* count = std::get_if<std::int64_t>(&options.lists);
   if (count != nullptr && *count < 0)
     throw InvalidInput(fmt::format("lists is {}; expected 1 or more, or 0 for none", *count));
-  const auto same_dimension = [&](const char* what, std::int64_t dimension) {
-    if (dimension == rows.dimension) return;
-    throw InvalidInput(
-        fmt::format("{} dimension {} but the base has dimension {}", what, dimension, rows.dimension));
-  };
   if (count == nullptr) {
     const auto& centroids = std::get<Vectors>(options.lists);
-    same_dimension("the centroids have", centroids.dimension);
+    checks::same_dimension("centroids", centroids.dimension, "base", rows.dimension);
     if (centroids.rows < 1 || centroids.rows > max_rows)
       throw InvalidInput(fmt::format("there are {} centroids; expected 1 to {}", centroids.rows, max_rows));
     checks::vectors("centroids", centroids);
   }
   const bool learns_lists = count != nullptr && *count > 0;
   if (const auto* codec = std::get_if<Codec>(&options.codec)) {
-    same_dimension("the codec has", codec->dimension());
+    checks::same_dimension("rows of the base", rows.dimension, "codec", codec->dimension());
     if (learns_lists) {
       throw InvalidInput(fmt::format(
           "lists is {} and the codec is trained already, but codes are of differences from the centroids; "

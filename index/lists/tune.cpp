@@ -11,6 +11,7 @@
 #include "index/lists/probe.hpp"
 #include "index/lists/rerank.hpp"
 #include "index/live/rebuild.hpp"
+#include "index/sampling.hpp"
 
 namespace nearcode::lists {
 namespace {
@@ -301,7 +302,8 @@ void refresh_defaults(const Context& context, Snapshot& snapshot) {
   const live::Merged all(live::tagged_rows(snapshot.segments));
   live::Selection sample;
   std::vector<std::int64_t> ids;
-  for (const std::int32_t place : draw(size, std::min(size, own_queries), snapshot.options.seed + 2)) {
+  for (const std::int32_t place :
+       draw_rows<std::int32_t>(size, std::min(size, own_queries), snapshot.options.seed + 2)) {
     const kernels::Run& run =
         *(std::ranges::upper_bound(all.selection.runs, place, {}, &kernels::Run::to) - 1);
     sample.append(run.source, run.from + place - run.to, 1);

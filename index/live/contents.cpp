@@ -3,7 +3,7 @@
 
 #include <algorithm>
 
-#include "engine/segments.hpp"
+#include "engine/devices.hpp"
 #include "index/checks.hpp"
 #include "index/live/integers.hpp"
 #include "index/live/rebuild.hpp"
@@ -40,11 +40,9 @@ std::int64_t Index::add(const Context& context, Vectors rows, const RowTags& tag
   std::int64_t first_id = -1;
   checks::reporting_memory("an update", [&] {
     state_->update([&](const live::Snapshot& present) {
-      try {
-        return live::with_rows(context, present, rows, tags, if_present, first_id);
-      } catch (const engine::RefusedValue& refused) {
-        engine::refuse_value("new rows", refused.row);  // a back end calls them its base
-      }
+      // A back end calls them its base.
+      return engine::numbered_from(
+          "new rows", 0, [&] { return live::with_rows(context, present, rows, tags, if_present, first_id); });
     });
   });
   return first_id;
@@ -88,7 +86,7 @@ void Index::get(const Context& context, Integers ids, void* rows, ElementType ty
     for (const Place& place : locate(context, *snapshot, ids)) selection.append(place.segment, place.row, 1);
     checks::vectors("rows", {rows, type, ids.size, snapshot->dimension});
     checks::reachable("rows", memory, snapshot->device);
-    if (ids.size > 0) engine::check_memory("rows", rows, memory);
+    if (ids.size > 0) engine::check_memory(context, "rows", rows, memory);
     live::read_rows(context, *snapshot, std::move(selection), rows, type, memory);
   });
 }

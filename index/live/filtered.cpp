@@ -5,7 +5,6 @@
 #include <algorithm>
 #include <array>
 
-#include "engine/cuda/backend.hpp"
 #include "engine/segments.hpp"
 #include "index/checks.hpp"
 
@@ -19,14 +18,13 @@ template <class Use>
 void on_site(const engine::Site& site, const char* what, const Integers& list, const Use& use) {
   if (!site.device().is_cuda())
     return use(HostIntegers(site.context(), what, list).values().data(), list.size);
-  check_integers(what, list);
+  check_integers(site.context(), what, list);
   checks::reachable(what, list.device, site.device());
   if (list.size == 0) return;
   if (list.device.is_cuda()) return use(list.data, list.size);
   const std::int64_t step = std::min(list.size, most_staged_ids);
   const std::size_t bytes = step * sizeof *list.data;
-  const engine::Block piece =
-      engine::cuda::pinned_pool(site.context(), site.device().ordinal).borrow(bytes, bytes);
+  const engine::Block piece = site.staging_pool().borrow(bytes, bytes);
   for (std::int64_t first = 0; first < list.size; first += step) {
     const engine::Site::Guard guard(site);
     const std::int64_t count = std::min(step, list.size - first);
@@ -73,11 +71,11 @@ void Filtered::mark(const Filter& filter) {
   int* site_changes = reinterpret_cast<int*>(bits_.data());
   const engine::Site::Guard guard(site_);
 
-  engine::fill_bytes(site_, bits_.data(), 0, (filter.allow ? starts.back() : starts.front()) * sizeof(int));
+  site_.fill_bytes(bits_.data(), 0, (filter.allow ? starts.back() : starts.front()) * sizeof(int));
   for (std::size_t i = 0; i < targets_.size() && !filter.allow; ++i) {
     const std::int64_t words = starts[i + 1] - starts[i];
     if (targets_[i].mask.bits == nullptr) {
-      engine::fill_bytes(site_, bits_.data() + starts[i], 0xff, words * sizeof(std::uint32_t));
+      site_.fill_bytes(bits_.data() + starts[i], 0xff, words * sizeof(std::uint32_t));
     } else {
       site_.copy(targets_[i].mask.bits, site_.device(), bits_.data() + starts[i], site_.device(), words);
     }

@@ -2,26 +2,25 @@
 
 #include <fmt/format.h>
 
-#include "engine/segments.hpp"
+#include "engine/devices.hpp"
+#include "engine/site.hpp"
 #include "index/checks.hpp"
 
 namespace nearcode::live {
 
-void check_integers(const char* what, const Integers& values) {
+void check_integers(const Context& context, const char* what, const Integers& values) {
   if (values.size < 0 || values.size > max_rows)
     throw InvalidInput(fmt::format("there are {} {}; expected 0 to {}", values.size, what, max_rows));
   if (values.size == 0) return;
-  checks::vectors(what, {values.data, ElementType::float64, values.size, 1});
-  engine::check_memory(what, values.data, values.device);
+  checks::pointer(what, values.data, sizeof *values.data);
+  engine::check_memory(context, what, values.data, values.device);
 }
 
 HostIntegers::HostIntegers(const Context& context, const char* what, const Integers& values) {
-  check_integers(what, values);
+  check_integers(context, what, values);
   values_ = {values.data, static_cast<std::size_t>(values.size)};
   if (!values.device.is_cuda() || values.size == 0) return;
-  copy_.resize(values.size);
-  engine::Site(context, Device::cpu())
-      .copy(values.data, values.device, copy_.data(), Device::cpu(), values.size);
+  copy_ = engine::Site(context, values.device).download(values.data, values.size);
   values_ = copy_;
 }
 

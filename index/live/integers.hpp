@@ -9,7 +9,7 @@
 namespace nearcode::live {
 
 /// `what` names them in errors.
-void check_integers(const char* what, const Integers& values);
+void check_integers(const Context& context, const char* what, const Integers& values);
 
 /// Checked, and downloaded if they are on a GPU.
 class HostIntegers {

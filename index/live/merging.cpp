@@ -3,8 +3,6 @@
 #include <algorithm>
 #include <optional>
 
-#include "engine/cuda/backend.hpp"
-
 namespace nearcode::live {
 namespace {
 
@@ -116,7 +114,7 @@ class Planner {
 
 bool has_room(const engine::Site& site, std::int64_t rows, std::int64_t dimension, ElementType type) {
   if (!site.device().is_cuda()) return true;
-  const std::size_t budget = engine::cuda::device_pool(site.context(), site.device().ordinal).usage().budget;
+  const std::size_t budget = site.scratch_pool().usage().budget;
   const std::size_t for_searches = std::clamp<std::size_t>(budget / 8, 4U << 20U, 512U << 20U);
   return rows * (dimension * (size_of(type) + 3) + 64) + for_searches <= site.room();
 }

@@ -7,8 +7,6 @@
 #include <array>
 
 #include "engine/copy.hpp"
-#include "engine/cuda/backend.hpp"
-#include "engine/resources.hpp"
 #include "index/checks.hpp"
 #include "index/live/search.hpp"
 #include "index/live/selection.hpp"
@@ -30,7 +28,6 @@ class Delivery {
   }
 
   void write(std::int64_t first_query, RangeOutput& output) const {
-    const Context& context = filtered_.site().context();
     const Results room = output.room(first_query, offsets_);
     if (room.queries * room.k != offsets_.back()) {
       throw InvalidInput(fmt::format("the output has room for {} results; expected {}", room.queries * room.k,
@@ -39,11 +36,11 @@ class Delivery {
     if (offsets_.back() > 0) checks::results(room, room.queries);
     if (offsets_.back() > 0 && room.device.is_cuda()) {
       const std::size_t bytes = room.queries * engine::row_bytes(room);
-      const engine::Block pinned =
-          engine::cuda::pinned_pool(context, room.device.ordinal).borrow(bytes, bytes);
+      const engine::Site gpu(filtered_.site().context(), room.device);
+      const engine::Block pinned = gpu.staging_pool().borrow(bytes, bytes);
       const Results staged = engine::results_in(pinned.data(), room, Device::cpu());
       merge(staged);
-      engine::cuda::upload(context, staged, room);
+      gpu.copy(staged, room);
     } else {
       merge(room);
     }
@@ -54,12 +51,11 @@ class Delivery {
   /// A task takes the queries whose results start in its share.
   void merge(const Results& to) const {
     const auto first_from = [&](std::int64_t place) {
-      return std::ranges::lower_bound(offsets_, std::min(place, offsets_.back())) - offsets_.begin();
+      return std::ranges::lower_bound(offsets_, place) - offsets_.begin();
     };
-    filtered_.site().context().resources().threads.for_each(
-        divide_up(offsets_.back(), results_a_task), [&](std::int64_t task, int) {
-          merge_queries(first_from(task * results_a_task), first_from((task + 1) * results_a_task), to);
-        });
+    filtered_.site().threads().for_each_run(
+        offsets_.back(), results_a_task,
+        [&](std::int64_t first, std::int64_t end) { merge_queries(first_from(first), first_from(end), to); });
   }
 
   void merge_queries(std::int64_t first, std::int64_t end, const Results& to) const {
@@ -116,7 +112,7 @@ SearchReport search_range(const Filtered& filtered, const Vectors& queries, doub
   std::vector<engine::RangeTarget> targets;
   for (const Filtered::Target& target : filtered.targets())
     targets.push_back({&target.body->backend(), filtered.filter_of(target, first_query)});
-  return numbered_from(first_query, [&] {
+  return engine::numbered_from("queries", first_query, [&] {
     return engine::search_range(filtered.site().context(), targets, queries,
                                 {.limit = engine::key_limit(filtered.metric(), radius)},
                                 [&](std::int64_t first, std::span<engine::RangeBatch> batches) {

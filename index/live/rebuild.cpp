@@ -3,9 +3,7 @@
 #include <algorithm>
 
 #include "engine/copy.hpp"
-#include "engine/cuda/backend.hpp"
-#include "engine/resources.hpp"
-#include "engine/segments.hpp"
+#include "engine/devices.hpp"
 #include "index/backends.hpp"
 
 namespace nearcode::live {
@@ -19,18 +17,17 @@ Storage allocate_rows(const engine::Site& site, std::int64_t bytes) {
 
 /// Makes `rows` a view that the site can read, and returns what keeps it valid.
 std::shared_ptr<const void> make_readable(const engine::Site& site, Vectors& rows) {
-  engine::check_memory("new rows", rows.data, rows.device);
-  if (rows.device == site.device()) return nullptr;
+  engine::check_memory(site.context(), "new rows", rows.data, rows.device);
+  if (site.holds(rows.device)) return nullptr;
   const std::size_t bytes = engine::dense_bytes(rows);
   if (has_room(site, rows.rows, rows.dimension, rows.type)) {
     const Storage copy = allocate_rows(site, static_cast<std::int64_t>(bytes));
     rows = site.bring(rows, copy->data());
     return copy;
   }
-  const auto pinned = std::make_shared<engine::Block>(
-      engine::cuda::pinned_pool(site.context(), site.device().ordinal).allocate(bytes, "the new rows"));
+  const auto pinned = std::make_shared<engine::Block>(site.staging_pool().allocate(bytes, "the new rows"));
   site.wait();  // the caller's stream may still be writing them
-  rows = engine::copy_dense(site.context().resources().threads, rows, pinned->data());
+  rows = engine::copy_dense(site.threads(), rows, pinned->data());
   return pinned;
 }
 

@@ -4,6 +4,7 @@
 #include <algorithm>
 
 #include "engine/copy.hpp"
+#include "engine/devices.hpp"
 #include "engine/segments.hpp"
 #include "index/lists/search.hpp"
 
@@ -44,7 +45,7 @@ SearchReport search_batch(const engine::Site& site, Targets targets, const Batch
   kernels::Merge merge;
   for (const Filtered::Target& target : targets) {
     const Results list = batch.lists[merge.count].slice(0, queries.rows);
-    engine::add_report(report, numbered_from(first_query, [&] {
+    engine::add_report(report, engine::numbered_from("queries", first_query, [&] {
                          return search_part(target, {queries, list, first_query, true});
                        }));
     merge.lists[merge.count++] = {static_cast<double*>(list.distances), list.ids, list.k,
@@ -56,13 +57,7 @@ SearchReport search_batch(const engine::Site& site, Targets targets, const Batch
   merge.results =
       batch.merged == nullptr ? results : engine::results_in(batch.merged, results, site.device());
   engine::merge_lists(site, merge);
-  if (batch.merged != nullptr) {
-    const std::int64_t count = results.queries * results.k;
-    site.copy(merge.results.ids, site.device(), results.ids, results.device, count);
-    site.copy(static_cast<std::byte*>(merge.results.distances), site.device(),
-              static_cast<std::byte*>(results.distances), results.device,
-              count * static_cast<std::int64_t>(size_of(results.distance_type)));
-  }
+  if (batch.merged != nullptr) site.copy(merge.results, results);
   return report;
 }
 
@@ -71,8 +66,8 @@ SearchReport search_batch(const engine::Site& site, Targets targets, const Batch
 SearchReport search_each(const engine::Site& site, Targets targets, const Vectors& queries,
                          const Results& results, const SearchPart& search_part) {
   if (is_plain(targets)) return search_part(targets.front(), {queries, results, 0, false});
-  engine::check_memory("ids", results.ids, results.device);
-  engine::check_memory("distances", results.distances, results.device);
+  engine::check_memory(site.context(), "ids", results.ids, results.device);
+  engine::check_memory(site.context(), "distances", results.distances, results.device);
   const auto bytes_for = [&](std::int64_t count) {
     return Batch(site.device(), targets, queries, results, count, nullptr).bytes;
   };
@@ -102,7 +97,7 @@ SearchReport search(const Filtered& filtered, const Vectors& queries, const Resu
                                    {.filter = filtered.filter_of(target, first_query + part.first_query),
                                     .before_root = part.before_root});
   };
-  return numbered_from(first_query, [&] {
+  return engine::numbered_from("queries", first_query, [&] {
     return search_each(filtered.site(), filtered.targets(), queries, results, search_part);
   });
 }

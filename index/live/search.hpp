@@ -46,14 +46,4 @@ SearchReport search_range(const Filtered& filtered, Source& source, double radiu
 SearchReport find_pairs(const Context& context, const Snapshot& snapshot, double radius,
                         const std::function<void(Pairs&)>& take);
 
-/// Returns what `call` returns. It searches the queries from `first_query` on, and counts them from 0.
-template <class Call>
-auto numbered_from(std::int64_t first_query, const Call& call) {
-  try {
-    return call();
-  } catch (const engine::RefusedValue& error) {
-    engine::refuse_value("queries", first_query + error.row);
-  }
-}
-
 }  // namespace nearcode::live

@@ -12,10 +12,7 @@ constexpr std::int32_t ids_between_fences = 32;
 template <class T>
 engine::Array<T> copy_for_gpu(const engine::Site& site, const T* values, std::int64_t count,
                               const char* purpose) {
-  if (!site.device().is_cuda()) return {};
-  engine::Array<T> copy = site.array<T>(count, purpose);
-  site.copy(values, Device::cpu(), copy.data(), site.device(), count);
-  return copy;
+  return site.device().is_cuda() ? site.copy_of(values, Device::cpu(), count, purpose) : engine::Array<T>();
 }
 
 }  // namespace

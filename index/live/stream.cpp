@@ -1,5 +1,5 @@
 // Searches of a source, a batch at a time.
-#include <fmt/format.h>
+#include <mutex>
 
 #include "engine/copy.hpp"
 #include "engine/resources.hpp"
@@ -41,10 +41,7 @@ SearchReport search_range(const Filtered& filtered, Source& source, double radiu
   queries.data = memory.data();
   SearchReport report;
   for (std::int64_t first = 0;; first += queries.rows) {
-    queries.rows = source.read(memory.data(), capacity);
-    if (queries.rows < 0 || queries.rows > capacity)
-      throw InvalidInput(
-          fmt::format("the source returned {} rows; expected 0 to {}", queries.rows, capacity));
+    queries.rows = engine::checked_count(source.read(memory.data(), capacity), capacity);
     filtered.require_labels(first + queries.rows, queries.rows == 0);
     if (queries.rows == 0) return report;
     engine::add_report(report, search_range(filtered, queries, radius, output, first));

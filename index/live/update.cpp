@@ -5,8 +5,8 @@
 #include <algorithm>
 #include <optional>
 
-#include "engine/pipeline.hpp"
 #include "index/checks.hpp"
+#include "index/lists/training.hpp"
 #include "index/lists/tune.hpp"
 #include "index/live/integers.hpp"
 #include "index/live/rebuild.hpp"
@@ -148,7 +148,7 @@ Snapshot with_segment(const Context& context, const Snapshot& snapshot, const Ta
 
 Snapshot first_snapshot(const Context& context, const Vectors& rows, const IndexOptions& options,
                         const RowTags& tags) {
-  checks::vectors("base", rows);
+  checks::base(rows);
   checks::reachable("base", rows.device, context.device());
   const NewRows first(context, rows, tags, -1);
   Learned learned;
@@ -170,11 +170,8 @@ Snapshot loaded_snapshot(const Context& context, const Vectors& rows, const Inde
 
 Snapshot with_rows(const Context& context, Snapshot snapshot, const Vectors& rows, const RowTags& tags,
                    IfPresent if_present, std::int64_t& first_id) {
-  if (rows.dimension != snapshot.dimension) {
-    throw InvalidInput(fmt::format("the new rows have dimension {} but the index has dimension {}",
-                                   rows.dimension, snapshot.dimension));
-  }
-  checks::vectors("base", rows);
+  checks::same_dimension("new rows", rows.dimension, "index", snapshot.dimension);
+  checks::base(rows);
   engine::check_type(snapshot.options.metric, "new rows", rows.type);
   checks::reachable("new rows", rows.device, snapshot.device);
   const NewRows added(context, rows, tags, snapshot.highest_id);

@@ -6,10 +6,11 @@
 #include <optional>
 
 #include "engine/copy.hpp"
+#include "engine/pipeline.hpp"
 #include "engine/segments.hpp"
 #include "index/checks.hpp"
+#include "index/lists/training.hpp"
 #include "index/live/integers.hpp"
-#include "index/live/search.hpp"
 #include "index/shards/shard.hpp"
 #include "nearcode/ranks.hpp"
 
@@ -92,7 +93,7 @@ class Participant {
     Filter filter;
     if (allowed_) filter.allow = *allowed_;
     if (denied_) filter.deny = *denied_;
-    engine::add_report(report_, live::numbered_from(batch.first, [&] {
+    engine::add_report(report_, engine::numbered_from("queries", batch.first, [&] {
                          return own_.search(context_, queries, own.results(), filter);
                        }));
     Lists all(batch.queries, k_, ranks_.rank() == 0 ? ranks_.count() : 0);
@@ -159,11 +160,7 @@ Index index_of_keys(const Context& context, const Vectors& rows, IndexOptions op
   if (lists::is_approximate(options))
     throw InvalidInput("the options have lists or a codec; an index over ranks expects neither");
   options.metric = kernels::without_root(options.metric);
-  try {
-    return {context, rows, options};
-  } catch (const engine::RefusedValue& error) {
-    engine::refuse_value("base", first + error.row);
-  }
+  return engine::numbered_from("base", first, [&] { return Index(context, rows, options); });
 }
 
 }  // namespace
@@ -180,7 +177,7 @@ SearchReport ShardedIndex::search(const Context& context, Source& source, std::i
   if (ranks_.rank() != 0)
     throw InvalidInput(fmt::format("rank {} called search; expected serve on all but rank 0", ranks_.rank()));
   if (filter.labels) throw InvalidInput("the filter has labels, but the rows of a sharded index have none");
-  checks::same_dimension(source.dimension(), own_.dimension());
+  checks::same_dimension("queries", source.dimension(), "base", own_.dimension());
   checks::neighbors_wanted(k, sink.distance_type());
   return checks::reporting_memory("a search", [&] {
     Participant participant(context, ranks_, own_, bounds_, {k, source.type()}, filter);

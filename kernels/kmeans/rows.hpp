@@ -86,16 +86,6 @@ NEARCODE_SHARED double key_between(const Team& team, const Value* left, const Va
                          sum_of_squares(team, right, dimension));
 }
 
-/// Zeros an array. An item is `dimension` words.
-struct Clear : Extent {
-  std::int64_t* words;
-
-  template <class Value, class Team>
-  NEARCODE_SHARED void run(const Team& team, std::int64_t /*problem*/, std::int64_t item) const {
-    team.each(dimension, [&](std::int64_t i) { words[item * dimension + i] = 0; });
-  }
-};
-
 /// Finds the first row, of any type and strides, with a value that is not acceptable or is below `least`.
 struct Check : Extent {
   VectorSets rows;

@@ -19,7 +19,7 @@
 
 namespace nearcode::kernels::kmeans {
 
-using Task = std::variant<Clear, Check, Gather, Fingerprint, AddLosses, Plant, Measure, Accumulate, Update,
+using Task = std::variant<Check, Gather, Fingerprint, AddLosses, Plant, Measure, Accumulate, Update,
                           FindPairs, Appraise, Split>;
 
 /// A thread's share of one problem. Threads divide `Accumulate` by cluster, so that its sums need no atomics,

@@ -1,7 +1,6 @@
 #include "tests/backend/fixture.hpp"
 
-#include "engine/cpu/backend.hpp"
-#include "engine/cuda/backend.hpp"
+#include "engine/devices.hpp"
 
 namespace nearcode::tests {
 
@@ -9,11 +8,9 @@ using engine::Narrowing;
 
 Subject::Subject(const Context& context, const Vectors& rows, const IndexOptions& options)
     : site_(context, context.device()), rows_(rows), metric_(options.metric) {
-  const bool on_gpu = context.device().is_cuda();
-  const engine::IndexShape shape =
-      engine::choose_route(rows.rows, rows.dimension, options, machine().devices.at(on_gpu ? 1 : 0));
-  backend_ = on_gpu ? engine::cuda::make_backend(context, 0, rows, shape, false)
-                    : engine::cpu::make_backend(context, rows, shape, false);
+  const engine::IndexShape shape = engine::choose_route(rows.rows, rows.dimension, options,
+                                                        engine::describe_device(context, site_.device()));
+  backend_ = engine::make_backend(context, site_.device(), rows, shape, false);
 }
 
 engine::Filter Subject::filter() const {
@@ -30,8 +27,7 @@ void Subject::set_mask(const std::function<bool(std::int64_t row)>& passes) {
       mask_[row / 32] ^= 1U << row % 32;
     }
   }
-  mask_on_site_ = site_.array<std::uint32_t>(std::ssize(mask_), "the test");
-  site_.copy(mask_.data(), Device::cpu(), mask_on_site_.data(), site_.device(), std::ssize(mask_));
+  mask_on_site_ = site_.copy_of(mask_.data(), Device::cpu(), std::ssize(mask_), "the test");
 }
 
 void Subject::set_labels(const std::function<std::int64_t(std::int64_t row)>& of_row, Ids of_queries) {

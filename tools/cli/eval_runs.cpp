@@ -8,7 +8,7 @@
 #include <thread>
 
 #include "datasets/file.hpp"
-#include "index/lists/quantizer.hpp"
+#include "index/lists/training.hpp"
 #include "tools/cli/evaluation.hpp"
 #include "tools/cli/progress.hpp"
 #include "tools/cli/report.hpp"

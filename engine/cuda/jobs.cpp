@@ -1,6 +1,9 @@
-#include "engine/cuda/row_lists.hpp"
+#include "engine/cuda/jobs.hpp"
 
 #include "engine/cuda/transfer.hpp"
+#include "kernels/cuda/codecs.hpp"
+#include "kernels/cuda/kmeans.hpp"
+#include "kernels/cuda/segments.hpp"
 #include "kernels/cuda/selection.hpp"
 
 namespace nearcode::engine::cuda {
@@ -17,6 +20,26 @@ void on_gpu(const Site& site, const Launch& launch) {
 }
 
 }  // namespace
+
+void run_codec_job(const Site& site, const kernels::codecs::Job& job) {
+  on_gpu(site, [&](gpu::Queue queue) { gpu::run_codec_job(queue, job); });
+}
+
+void run_kmeans_task(const Site& site, const kernels::kmeans::Task& task) {
+  on_gpu(site, [&](gpu::Queue queue) { gpu::run_kmeans_task(queue, task); });
+}
+
+void mark_ids(const Site& site, const kernels::Marking& marking, int* passing) {
+  on_gpu(site, [&](gpu::Queue queue) { gpu::mark_ids(queue, marking, passing); });
+}
+
+void copy_rows(const Site& site, const kernels::RowCopy& copy) {
+  on_gpu(site, [&](gpu::Queue queue) { gpu::copy_rows(queue, copy); });
+}
+
+void merge_lists(const Site& site, const kernels::Merge& merge) {
+  on_gpu(site, [&](gpu::Queue queue) { gpu::merge_lists(queue, merge); });
+}
 
 std::int32_t list_passing(const Site& site, RowList rows, const std::uint32_t* mask, std::int32_t* to) {
   const auto space =
