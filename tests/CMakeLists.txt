@@ -10,6 +10,14 @@ function(nearcode_add_test_binary name)
   target_compile_options(${name} PRIVATE $<$<COMPILE_LANGUAGE:CXX>:-Og>)
 endfunction()
 
+# `topic`_tests, in one process a device rather than one a test: the routes share the oracle's answers, and CUDA starts once.
+function(nearcode_add_device_tests topic)
+  nearcode_add_test_binary(${topic}_tests ${ARGN})
+  add_test(NAME ${topic}_on_cpu COMMAND ${topic}_tests --gtest_filter=-Gpu*)
+  add_test(NAME ${topic}_on_gpu COMMAND ${topic}_tests --gtest_filter=Gpu*)
+  set_tests_properties(${topic}_on_gpu PROPERTIES SKIP_REGULAR_EXPRESSION "needs a GPU: ")
+endfunction()
+
 # A GoogleTest binary. ctest lists its tests when it runs, not when it is built, and shows skips as skips.
 function(nearcode_add_test name)
   nearcode_add_test_binary(${name} ${ARGN})

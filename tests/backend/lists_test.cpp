@@ -9,8 +9,8 @@
 
 #include "engine/filter.hpp"
 #include "engine/pipeline.hpp"
-#include "tests/cpu/targets.hpp"
 #include "tests/support/routes.hpp"
+#include "tests/support/targets.hpp"
 
 namespace nearcode::tests {
 namespace {

@@ -3,8 +3,7 @@ nearcode_add_test(codec_tests
   encoding_test.cpp
   errors_test.cpp
   support.cpp
-  training_test.cpp
-  ${PROJECT_SOURCE_DIR}/tests/cpu/targets.cpp)
+  training_test.cpp)
 if(NEARCODE_CUDA)
   target_sources(codec_tests PRIVATE device_memory_test.cpp)
 endif()

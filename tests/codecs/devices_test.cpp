@@ -5,7 +5,7 @@
 #include <thread>
 
 #include "tests/codecs/support.hpp"
-#include "tests/cpu/targets.hpp"
+#include "tests/support/targets.hpp"
 
 namespace nearcode::tests {
 namespace {

@@ -1,1 +1,1 @@
-nearcode_add_test(cpu_tests screen_bound_test.cpp search_test.cpp shortlist_test.cpp targets.cpp)
+nearcode_add_test(cpu_tests screen_bound_test.cpp search_test.cpp shortlist_test.cpp)

@@ -4,8 +4,8 @@
 
 #include "engine/memory.hpp"
 #include "kernels/cpu/kernels.hpp"
-#include "tests/cpu/targets.hpp"
 #include "tests/support/random.hpp"
+#include "tests/support/targets.hpp"
 
 namespace nearcode::tests {
 namespace {

@@ -4,8 +4,8 @@
 #include "engine/cpu/backend.hpp"
 #include "engine/filter.hpp"
 #include "kernels/distance.hpp"
-#include "tests/cpu/targets.hpp"
 #include "tests/support/routes.hpp"
+#include "tests/support/targets.hpp"
 
 namespace nearcode::tests {
 namespace {

@@ -1,7 +1,7 @@
 // Each model is made from its answer, so no other solver is needed. tests/python compares with NumPy.
 #include <cmath>
 
-#include "tests/dense/places.hpp"
+#include "tests/support/places.hpp"
 
 namespace nearcode::tests {
 namespace {

@@ -3,7 +3,7 @@
 #include <numeric>
 
 #include "engine/dense/steps.hpp"
-#include "tests/dense/places.hpp"
+#include "tests/support/places.hpp"
 
 namespace nearcode::tests {
 namespace {

@@ -3,7 +3,7 @@
 
 #include <optional>
 
-#include "tests/dense/places.hpp"
+#include "tests/support/places.hpp"
 
 namespace nearcode::tests {
 

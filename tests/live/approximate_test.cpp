@@ -240,6 +240,29 @@ TEST_P(Approximate, BadValuesAreRefusedByRow) {
   }
 }
 
+TEST_P(Approximate, AQueryThatOverflowsWhenRotatedIsNotSaidToHoldNaN) {
+  const auto half = static_cast<float>(std::sqrt(0.5));
+  const Codec codec({.spec = parse_codec("opq1x1"),
+                     .dimension = 2,
+                     .codebooks = {0, 0, 1, 1},
+                     .rotation = {half, half, -half, half}});
+  const Index index(context(), normal(30, 2, 1), {.codec = codec}, {.labels = Ids(30, 0)});
+  Table queries = table_of({{1, 2}, {3e38, 0}, {3e38, 3e38}});
+  const Ids labels = {0, 1, 0};
+  for (const Filter& filter : {Filter(), {.labels = labels}}) {
+    EXPECT_TRUE(throws<InvalidInput>([&] { search(context(), index, queries, 1, filter); },
+                                     {"row 2 of the queries is too long for opq"}));
+  }
+  std::vector<std::uint8_t> codes(3);
+  const auto encode = [&] { codec.encode(context(), queries, {codes.data(), 3, 1}); };
+  EXPECT_TRUE(throws<InvalidInput>(encode, {"row 2 of the vectors is too long for opq"}));
+
+  queries.set(2, 1, INFINITY);
+  EXPECT_TRUE(throws<InvalidInput>([&] { search(context(), index, queries, 1); },
+                                   {"row 2 of the queries holds NaN"}));
+  EXPECT_TRUE(throws<InvalidInput>(encode, {"row 2 of the vectors holds NaN"}));
+}
+
 NEARCODE_ON_BOTH_DEVICES(Approximate);
 
 }  // namespace

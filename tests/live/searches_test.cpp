@@ -1,43 +1,12 @@
 // Filters, ranges, pairs and streams, on an index of one segment and on one of several.
-#include <cstring>
 
-#include "engine/copy.hpp"
 #include "tests/live/model.hpp"
+#include "tests/support/streams.hpp"
 
 namespace nearcode::tests {
 namespace {
 
-/// Gives its rows seven at a time.
-class Trickle final : public Source {
- public:
-  explicit Trickle(const Vectors& rows) : rest_(rows) {}
-  [[nodiscard]] ElementType type() const override { return rest_.type; }
-  [[nodiscard]] std::int64_t dimension() const override { return rest_.dimension; }
-
-  std::int64_t read(void* rows, std::int64_t /*capacity*/) override {
-    const std::int64_t count = std::min<std::int64_t>(7, rest_.rows);
-    std::memcpy(rows, rest_.data, count * engine::row_bytes(rest_));
-    rest_ = rest_.slice(count, rest_.rows - count);
-    return count;
-  }
-
- private:
-  Vectors rest_;
-};
-
-struct Collector final : Sink {
-  Collector(std::int64_t queries, std::int64_t k) : answer(queries, k) {}
-  [[nodiscard]] ElementType distance_type() const override { return ElementType::float64; }
-
-  void write(std::int64_t first_query, const Results& results) override {
-    for (std::int64_t i = 0; i < results.queries * results.k; ++i) {
-      answer.ids.at(first_query * results.k + i) = results.ids[i];
-      answer.distances.at(first_query * results.k + i) = results.distance(0, i);
-    }
-  }
-
-  Answer answer;
-};
+constexpr std::int64_t rows_a_read = 7;
 
 /// Has three segments, ids out of order, labels and removed rows.
 class Searches : public RouteTest {
@@ -120,10 +89,10 @@ TEST_P(Searches, BadArgumentsAreRefusedByName) {
                                    {"none"}));
 
   const Index index = worn_index(context());
-  Collector sink(40, 1);
   for (const std::int64_t count : {39, 41}) {
     const Ids labels = labels_for(count);
-    Trickle source(queries);
+    TableSource source(queries, rows_a_read);
+    AnswerSink sink(1);
     EXPECT_TRUE(throws<InvalidInput>([&] { search(context(), index, queries, 1, {.labels = labels}); },
                                      {"40 queries"}));
     EXPECT_TRUE(throws<InvalidInput>([&] { index.search(context(), source, 1, sink, {.labels = labels}); },
@@ -131,8 +100,9 @@ TEST_P(Searches, BadArgumentsAreRefusedByName) {
   }
   Table bad = queries;
   bad.set(33, 2, INFINITY);
-  Trickle for_nearest(bad);
-  Trickle for_range(bad);
+  TableSource for_nearest(bad, rows_a_read);
+  TableSource for_range(bad, rows_a_read);
+  AnswerSink sink(1);
   EXPECT_TRUE(throws<InvalidInput>([&] { index.search(context(), for_nearest, 1, sink); }, {"row 33 "}));
   EXPECT_TRUE(throws<InvalidInput>([&] { index.range_search(context(), for_range, 1, [](auto, auto&) {}); },
                                    {"row 33 "}));
@@ -144,12 +114,12 @@ TEST_P(Searches, StreamsGiveTheSameResults) {
   const Ids denied = counting(9500, 300);
   const Ids labels = labels_for(40);
   const Filter filter{.deny = denied, .labels = labels};
-  Trickle source(queries);
-  Collector sink(40, 6);
+  TableSource source(queries, rows_a_read);
+  AnswerSink sink(6);
   index.search(context(), source, 6, sink, filter);
   EXPECT_TRUE(same(sink.answer, model.search(queries, 6, filter)));
 
-  source = Trickle(queries);
+  source = TableSource(queries, rows_a_read);
   RangeResults all;
   const auto append = [&](std::int64_t first_query, const RangeResults& batch) {
     EXPECT_EQ(first_query + 1, std::ssize(all.offsets));

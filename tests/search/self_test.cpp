@@ -49,5 +49,15 @@ TEST(SelfInBatches, IdsCountOnFromBatchToBatch) {
   EXPECT_EQ(report.passes.at(0).queries, count);
 }
 
+TEST(SelfInBatches, ABadRowIsCountedFromTheFirstBatch) {
+  const Context& context = shared_context(Device::cpu());
+  Table rows = equal_pairs(33'000);
+  const Index index(context, rows);
+  rows.set(32'900, 0, NAN);
+  Answer answer(rows.rows(), 1);
+  EXPECT_TRUE(
+      throws<InvalidInput>([&] { index.search_self(context, rows, answer.results()); }, {"row 32900 "}));
+}
+
 }  // namespace
 }  // namespace nearcode::tests

@@ -91,6 +91,7 @@ void expect_same_clusters(const VectorSets& rows, std::int64_t k, const KMeansOp
   on_ranks(bounds, [&](Ranks& ranks, std::int64_t first, std::int64_t count) {
     KMeansOptions own = options;
     if (own.weights.data != nullptr) own.weights = own.weights.slice(first, count);
+    if (count == 0) own.weights.data = nullptr;  // as an empty vector gives it
     std::vector<float> centroids(expected.size());
     std::vector<std::int64_t> labels(rows.count * count);
     const auto fits = kmeans(on_cpu(budget), ranks, {rows.first.slice(first, count), rows.count, rows.stride},

@@ -1,4 +1,4 @@
-#include "tests/cpu/targets.hpp"
+#include "tests/support/targets.hpp"
 
 #include "kernels/cpu/kernels.hpp"
 #include "kernels/cpu/targets.hpp"

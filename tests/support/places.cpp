@@ -1,12 +1,12 @@
-#include "tests/dense/places.hpp"
+#include "tests/support/places.hpp"
 
 #include <hwy/targets.h>
 
 #include "engine/site.hpp"
 #include "kernels/elements.hpp"
-#include "tests/cpu/targets.hpp"
 #include "tests/support/gpu.hpp"
 #include "tests/support/routes.hpp"
+#include "tests/support/targets.hpp"
 
 namespace nearcode::tests {
 
