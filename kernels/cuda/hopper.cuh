@@ -34,6 +34,16 @@ __device__ inline void bulk_copy(void* shared, const void* global, unsigned byte
                              &barrier);
 }
 
+/// For bytes that are not read again, which then push little else out of L2.
+__device__ inline void bulk_copy_once(void* shared, const void* global, unsigned bytes, Barrier& barrier) {
+  asm volatile(
+      "{.reg .b64 policy; createpolicy.fractional.L2::evict_first.b64 policy; "
+      "cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes.L2::cache_hint "
+      "[%0], [%1], %2, [%3], policy;}" ::"r"(static_cast<unsigned>(__cvta_generic_to_shared(shared))),
+      "l"(global), "r"(bytes), "r"(static_cast<unsigned>(__cvta_generic_to_shared(&barrier)))
+      : "memory");
+}
+
 // Named barriers, which complete when `threads` have come. Barrier 0 is __syncthreads'.
 __device__ inline void wait_at(int barrier, int threads) {
   asm volatile("bar.sync %0, %1;" ::"r"(barrier), "r"(threads) : "memory");

@@ -39,7 +39,9 @@ void screen_wgmma(Queue queue, const Slots& slots, const PackedRows& rows, Sweep
   const bool shares_queries = !tiling.queries_stay && slots.padded * rows.codes.vector_bytes() > cached_bytes;
   sweep.split_into(shares_queries ? std::min(sweep.runs(), most_for_nearest)
                                   : choose_splits(sweep, tiling.query_blocks, queue.processors));
-  const wgmma::Work work{slots.codes, rows, sweep, tiling, shares_queries};
+  // The small kernels around a sweep for few queries are quick only if they find their code and data in L2.
+  const bool reads_rows_once = tiling.query_blocks == 1 && sweep.epilogue != Epilogue::sample;
+  const wgmma::Work work{slots.codes, rows, sweep, tiling, shares_queries, reads_rows_once};
   with_screen(rows.codes, sweep.epilogue,
               [&]<class Epilogue, class Score, class Bits>(Epilogue*, Score, Bits) {
                 const auto start = [&]<int Steps>(std::integral_constant<int, Steps>) {

@@ -106,6 +106,7 @@ struct Work {
   Sweep sweep;
   Tiling tiling;
   bool shares_queries = false;  ///< blocks that run together have the same queries, not the same split
+  bool reads_rows_once = false;
 
   [[nodiscard]] int blocks(Queue queue) const {
     return std::min(queue.processors, tiling.query_blocks * sweep.splits);
@@ -177,8 +178,10 @@ __device__ void produce(const Work& work, Shared<Score>& shared) {
         hopper::Barrier& full = shared.rows.full[row.stage];
         hopper::sleep_until(shared.rows.empty[row.stage], row.lap ^ 1U);
         hopper::expect_bytes(full, row_bytes + (is_last ? sizeof(TileHeader<Score>) : 0));
-        hopper::bulk_copy(row_ring + row.stage * tiling.row_panels, work.rows.codes.slab(step, part),
-                          row_bytes, full);
+        Panel* const stage = row_ring + row.stage * tiling.row_panels;
+        const std::byte* const slab = work.rows.codes.slab(step, part);
+        work.reads_rows_once ? hopper::bulk_copy_once(stage, slab, row_bytes, full)
+                             : hopper::bulk_copy(stage, slab, row_bytes, full);
         if (is_last) {
           hopper::bulk_copy(shared.headers + row.stage,
                             static_cast<const TileHeader<Score>*>(work.rows.headers) + step,
