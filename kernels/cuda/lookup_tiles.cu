@@ -1,9 +1,9 @@
 // `assign` on tensor cores, in TF32, which has float32's range: the vectors need no scale, and so no pass
 // before this one.
 //
-// Tile: a block takes 128 rows of one head through its codebook, 128 codewords and one slab at a time. Each
-// warp centres and rounds 16 rows and 16 of the tile's codewords into shared memory, and keeps the running
-// best of its rows. The rows stay there if they fit.
+// Tile: a block takes 128 rows of one head through its part of the codebook, 128 codewords and one slab at a
+// time. Each warp centres and rounds 16 rows and 16 of the tile's codewords into shared memory, and keeps the
+// running best of its rows. The rows stay there if they fit.
 //
 // Roles and barriers: every thread both loads and multiplies. Codewords take turns in two stages, one filling
 // while the other is multiplied, so one
@@ -163,14 +163,17 @@ __global__ __launch_bounds__(threads, RowsStay ? 2 : 1) void tiles_kernel(
   const unsigned head = arguments.head();
   const Reader given(arguments.lookup.rows, head);
   const Reader codebook(arguments.lookup.codebooks, head);
-  const auto code_count = static_cast<int>(codebook.count());
+  const int tiles = divide_up(static_cast<int>(codebook.count()), tile_rows);
+  const int first_tile = tiles * Parts::own() / Parts::count();
+  const int code_count =
+      min(static_cast<int>(codebook.count()), tiles * (Parts::own() + 1) / Parts::count() * tile_rows);
   const int slabs = divide_up(codebook.dimension(), slab_columns);
   const std::int64_t first_row = arguments.row_block() * tile_rows;
   const auto row_count = static_cast<int>(min(given.count() - first_row, std::int64_t{tile_rows}));
 
   // Codewords are stored one slab ahead of the multiplication, and fetched two ahead.
   Stager<IsPlain> codewords;
-  int next_code = 0;
+  int next_code = first_tile * tile_rows;
   int next_slab = 0;
   const auto fetch_codewords = [&] {
     codewords.fetch(codebook, next_code, code_count - next_code, next_slab);
@@ -207,7 +210,7 @@ __global__ __launch_bounds__(threads, RowsStay ? 2 : 1) void tiles_kernel(
   bool is_screened = true;
   int stage = 1;
 #pragma unroll 1
-  for (int tile = 0; tile * tile_rows < code_count; ++tile) {
+  for (int tile = first_tile; tile * tile_rows < code_count; ++tile) {
     Scores<float> scores;
 #pragma unroll 1
     for (int slab = 0; slab < slabs; ++slab) {
@@ -238,7 +241,8 @@ __global__ __launch_bounds__(threads, RowsStay ? 2 : 1) void tiles_kernel(
     }
     running.add(scores, intervals, tile);
   }
-  Settler(arguments.lookup, head, first_row + block_warp() * warp_queries).settle(running, is_screened);
+  Settler(arguments.lookup, head, first_row + block_warp() * warp_queries)
+      .settle(running, is_screened, Parts(shared.codewords));
 }
 
 template <Route Multiplier>
@@ -247,6 +251,30 @@ auto choose_kernel(bool is_plain, bool rows_stay) {
   if (is_plain)
     return rows_stay ? tiles_kernel<Multiplier, has_plain, true> : tiles_kernel<Multiplier, has_plain, false>;
   return rows_stay ? tiles_kernel<Multiplier, false, true> : tiles_kernel<Multiplier, false, false>;
+}
+
+/// Cuts the codebook into the most parts whose clusters all run at once, and that are worth their meeting.
+template <class Kernel>
+void cut_into_parts(Kernel kernel, Queue queue, const Vectors& codebook, cudaLaunchConfig_t& launch,
+                    cudaLaunchAttribute& cluster) {
+  constexpr std::int64_t least_slabs = 4;
+  const auto tiles = divide_up<std::int64_t>(codebook.rows, tile_rows);
+  const std::int64_t slabs = tiles * divide_up<std::int64_t>(codebook.dimension, slab_columns);
+  const std::int64_t blocks = launch.gridDim.x;
+  for (std::int64_t parts =
+           std::min({std::int64_t{Parts::most}, tiles, slabs / least_slabs, 2 * queue.processors / blocks});
+       parts > 1; --parts) {
+    if (divide_up(tiles, parts) == divide_up(tiles, parts - 1)) continue;
+    cudaLaunchConfig_t trial = launch;
+    cluster.id = cudaLaunchAttributeClusterDimension;
+    cluster.val.clusterDim = {1, static_cast<unsigned>(parts), 1};
+    trial.gridDim.y = static_cast<unsigned>(parts), trial.attrs = &cluster, trial.numAttrs = 1;
+    int clusters = 0;
+    check(cudaOccupancyMaxActiveClusters(&clusters, kernel, &trial), "to size a cluster");
+    if (clusters < blocks) continue;
+    launch = trial;
+    return;
+  }
 }
 
 }  // namespace
@@ -270,8 +298,13 @@ void look_up_tiles(Queue queue, const Lookup& lookup, Route route) {
   // The limit belongs to the kernel, not the launch, so every thread must set the same.
   check(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, most_shared),
         "to reserve shared memory");
-  kernel<<<arguments.blocks(tile_rows), threads, bytes_for(rows_stay ? slabs : 1), queue.stream>>>(arguments);
-  check(cudaPeekAtLastError(), "to launch a kernel");
+  cudaLaunchConfig_t launch{.gridDim = arguments.blocks(tile_rows),
+                            .blockDim = threads,
+                            .dynamicSmemBytes = static_cast<std::size_t>(bytes_for(rows_stay ? slabs : 1)),
+                            .stream = queue.stream};
+  cudaLaunchAttribute cluster{};
+  if (queue.is_hopper) cut_into_parts(kernel, queue, lookup.codebooks.first, launch, cluster);
+  check(cudaLaunchKernelEx(&launch, kernel, arguments), "to launch a kernel");
 }
 
 }  // namespace nearcode::kernels::cuda

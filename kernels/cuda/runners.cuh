@@ -15,14 +15,14 @@ struct Runners {
   __device__ void keep(int side, const Hit& hit) { hits[side][min(counts[side]++, capacity - 1)] = hit; }
 };
 
-/// A query that had more hits than there is room for is left with none.
+/// A query that had more hits than there is room for gets a threshold that none passes.
 __device__ inline void drop_overflowed(RunningBest<Runners>& running) {
 #pragma unroll
   for (int side = 0; side < 2; ++side) {
     const unsigned overflows = __ballot_sync(whole_warp, running.keeper.counts[side] > Runners::capacity);
     if ((overflows >> (warp_lane() & 28U) & 0xfU) == 0) continue;
     running.keeper.counts[side] = 0;
-    running.hits[side].members = 0;
+    running.thresholds[side] = HUGE_VALF;
   }
 }
 

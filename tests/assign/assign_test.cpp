@@ -181,6 +181,21 @@ TEST_P(Assign, CodewordsThatAreNotFiniteAreNeverChosen) {
   }
 }
 
+// For so few rows, a GPU may give each eighth of the codebook to another block.
+TEST_P(Assign, TroubleInOnePartOfACodebook) {
+  const Table& plain = normal(1024, 128, 1);
+  const Table rows(200, 128, [&](auto row, auto column) { return plain.at(5 * row, column) / 2; });
+  const Table copies(1024 * 8, 128, [&](auto row, auto column) {
+    return row / 1024 == 3 ? plain.at(15, column) : plain.at(row % 1024, column) * 2;
+  });
+  EXPECT_TRUE(matches(copies, rows));
+  Table broken = plain;
+  broken.set(700, 0, 1e20);
+  const Ids expected = oracle(broken, rows, 1).ids;
+  broken.set(700, 0, std::nan(""));
+  EXPECT_EQ(codes_of(placed(broken), placed(rows)), expected);
+}
+
 TEST_P(Assign, HeadsAreColumnsOfTheSameRows) {
   for (const std::int64_t width : {3, 4, 16}) {
     constexpr std::int64_t heads = 5;
