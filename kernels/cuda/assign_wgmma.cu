@@ -1,4 +1,4 @@
-// k = 1 for many short float32 queries on Hopper, in one kernel. Apart, the three stages would each wait for
+// k = 1 for short float32 queries on Hopper, in one kernel. Apart, the three stages would each wait for
 // memory; here a query is read from it once, and only its result is written.
 //
 // The tile shape, roles and barriers are those of wgmma_pipeline.cuh, with one split and no ring of queries.
@@ -282,9 +282,11 @@ __global__ __launch_bounds__(wgmma::threads,
 
 bool suits_assign_wgmma(Queue queue, const Batch& batch, std::int64_t count, const StoredRows& rows,
                         const Frame& frame) {
-  // With one split, it takes this many queries to keep the chip busy.
-  const int enough = queue.processors * 3 * wgmma::warpgroup_queries;
-  return count >= enough && batch.open == nullptr && batch.results.k == 1 &&
+  // With one split it takes many queries to keep the chip busy, but a short sweep costs less than two
+  // launches.
+  const bool pays = count >= std::int64_t{queue.processors} * 3 * wgmma::warpgroup_queries ||
+                    rows.vectors.rows <= 1024 + count / 4;
+  return pays && count >= warp_queries && batch.open == nullptr && batch.results.k == 1 &&
          rows.vectors.dimension <= widest && frame.unit > 0x1p-40 && frame.unit < 0x1p40 &&
          are_aligned_floats(batch.queries) && are_aligned_floats(rows.vectors);
 }
@@ -293,11 +295,12 @@ void assign_wgmma(Queue queue, const Batch& batch, const Slots& slots, const Sto
                   const DeviceFrame& frame, const PackedRows& packed) {
   Sweep sweep{.epilogue = Epilogue::nearest, .end = packed.tiles};
   sweep.split_into(1);
-  const wgmma::Work work{
-      .queries = {},
-      .rows = packed,
-      .sweep = sweep,
-      .tiling = wgmma::choose_tiling(packed.codes, wgmma::most_consumers, slots.count, sweep)};
+  const int consumers =
+      std::min(wgmma::most_consumers, divide_up(slots.count, queue.processors * wgmma::warpgroup_queries));
+  const wgmma::Work work{.queries = {},
+                         .rows = packed,
+                         .sweep = sweep,
+                         .tiling = wgmma::choose_tiling(packed.codes, consumers, slots.count, sweep)};
   wgmma::with_short_steps(work.tiling, [&]<int Steps>(std::integral_constant<int, Steps>) {
     launch(assign_kernel<Steps>, queue, work.blocks(queue), wgmma::threads, sizeof(wgmma::Shared<float>),
            work, Arguments{batch, slots.first, slots.count, rows, frame, unit_terms(frame.frame)});
