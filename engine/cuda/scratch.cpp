@@ -149,7 +149,8 @@ PassLayout::Scratch PassLayout::lay_out(std::int64_t queries, int block_queries,
   const std::int64_t padded = round_up<std::int64_t>(queries, block_queries);
   // A block to each of a few queries would leave the chip idle through a long verification.
   const bool is_spread = pass_.method == Method::top_k && queries <= few_queries &&
-                         k_ * codes_.dimension >= 65'536 && pass_.capacity * codes_.dimension <= 2'000'000;
+                         k_ * codes_.dimension >= 65'536 &&
+                         (pass_.capacity * codes_.dimension <= 2'000'000 || k_ > 1100);
   const bool is_long = k_ > gpu::longest_block_result || is_spread;
   Carver carver(memory);
   Scratch scratch;

@@ -117,13 +117,24 @@ class BestNeighbors {
   int filled_;
 };
 
+/// The block's `Best`, for a kernel launched with that much shared memory.
+template <class Best>
+__device__ Best& shared_best() {
+  extern __shared__ __align__(16) std::byte best_bytes[];
+  return *reinterpret_cast<Best*>(best_bytes);
+}
+
 /// Calls `function` with a null pointer to the smallest BestNeighbors that suits k, or to a wide one if there
-/// are too few queries to fill the chip.
+/// are too few queries to fill the chip. A lone warp wastes least on selecting and sorting, but is slow to
+/// verify rows of many `dimensions`. The largest fits in Turing's 64 KiB.
 template <class Function>
-void with_best_neighbors(Queue queue, int queries, int k, Function function) {
+void with_best_neighbors(Queue queue, int queries, int k, std::int64_t dimensions, Function function) {
+  static_assert(longest_block_result < 512 * 7);
+  if (k > 1100) return function(static_cast<BestNeighbors<512, 7>*>(nullptr));
   if (queries <= 2 * queue.processors) return function(static_cast<BestNeighbors<512, 3>*>(nullptr));
+  if (k <= 64 && dimensions <= 128 && queries >= 96 * queue.processors)
+    return function(static_cast<BestNeighbors<32, 3>*>(nullptr));
   if (k <= 300) return function(static_cast<BestNeighbors<128, 3>*>(nullptr));
-  static_assert(longest_block_result < 256 * 5);
   function(static_cast<BestNeighbors<256, 5>*>(nullptr));
 }
 

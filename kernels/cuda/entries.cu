@@ -10,6 +10,7 @@
 #include <cub/device/device_merge_sort.cuh>
 
 #include "kernels/cuda/best.cuh"
+#include "kernels/cuda/select.cuh"
 
 namespace nearcode::kernels::cuda {
 namespace {
@@ -32,12 +33,21 @@ __device__ int columns_of(const Batch& batch, const Slots& slots, int slot, cons
   return min(matrix.row_count, list_of(batch, slots, slot).count - matrix.first_row);
 }
 
+/// A bar that at least k of the keys beat. Selecting among the first of them costs less than sorting those.
+template <int Threads>
+__device__ Neighbor first_bar(const double* keys, int columns, int k) {
+  __shared__ Select<Threads> select;
+  const float kth = -select.largest([&](int column) { return -static_cast<float>(keys[column]); },
+                                    min(columns, 64 * Threads), k, k / 32 + 4);
+  return {nextafterf(kth, HUGE_VALF), -1};
+}
+
 /// A block to a slot. Few keys beat the k-th best so far, so most are only read.
 template <class Best>
 __global__ __launch_bounds__(Best::threads) void merge_kernel(Batch batch, Slots slots, KeyMatrix matrix,
                                                               Entries entries) {
   constexpr int in_flight = 8;
-  __shared__ Best best;
+  Best& best = shared_best<Best>();
   const auto slot = static_cast<int>(blockIdx.x);
   const auto thread = static_cast<int>(threadIdx.x);
   const int k = batch.k;
@@ -45,7 +55,8 @@ __global__ __launch_bounds__(Best::threads) void merge_kernel(Batch batch, Slots
   if (columns <= 0 && matrix.first_row > 0) return;
   Entry* kept = entries.data + slot * entries.width;
   const double* keys = matrix.keys + std::int64_t{slot} * matrix.row_count;
-  Neighbor bar = matrix.first_row == 0 ? no_neighbor() : Neighbor{kept[k - 1].key, kept[k - 1].row};
+  Neighbor bar = matrix.first_row == 0 ? first_bar<Best::threads>(keys, columns, k)
+                                       : Neighbor{kept[k - 1].key, kept[k - 1].row};
   int rank = matrix.first_row == 0 ? k : thread;
   int column = thread;
 
@@ -131,8 +142,9 @@ void merge_keys(Queue queue, const Batch& batch, const Slots& slots, const KeyMa
     sort_entries(queue, slots, entries);
     return;
   }
-  with_best_neighbors(queue, slots.count, k, [&]<class Best>(Best*) {
-    launch(merge_kernel<Best>, queue, slots.count, Best::threads, 0, batch, slots, matrix, entries);
+  with_best_neighbors(queue, slots.count, k, 0, [&]<class Best>(Best*) {
+    launch(merge_kernel<Best>, queue, slots.count, Best::threads, sizeof(Best), batch, slots, matrix,
+           entries);
   });
 }
 

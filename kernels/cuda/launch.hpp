@@ -87,7 +87,7 @@ void raise_thresholds(Queue queue, const Slots& slots, int rank);
 // ---- verify.cu. `order` maps positions to rows; null if they are the same. ----
 
 /// The largest k that one block can keep in shared memory.
-inline constexpr int longest_block_result = 1100;
+inline constexpr int longest_block_result = 3300;
 
 /// For k = 1, when there are many queries or short lists.
 void verify_nearest(Queue queue, const Batch& batch, const Slots& slots, const StoredRows& rows,

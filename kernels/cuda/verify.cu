@@ -36,6 +36,24 @@ struct ByCode {
   __device__ static Four arrange(const Four& four) { return four; }
 };
 
+/// Of a query that one team reads, so many bytes are on their way from memory.
+constexpr int query_lead = 1024;
+
+/// A reader of keys.cuh that keeps that lead.
+struct ByLinesAhead {
+  using Four = ByLines::Four;
+  const float* values;
+
+  __device__ Four load(int first, int dimension) const {
+    const int later = first + query_lead / static_cast<int>(sizeof(float));
+    if (first % (4 * team_run) == 0)
+      prefetch<team_size>(values + later,
+                          min(dimension - later, 4 * team_run) * static_cast<int>(sizeof(float)));
+    return ByLines{values}.load(first, dimension);
+  }
+  __device__ static Four arrange(const Four& four) { return ByLines::arrange(four); }
+};
+
 /// One slot's candidates.
 class List {
  public:
@@ -88,7 +106,7 @@ class List {
     const Vectors& queries = arguments_.batch.queries;
     const double squares = rows.metric == Metric::cosine ? arguments_.slots.squares[slot_] : 0;
     if (arguments_.reads_lines) {
-      using Query = std::conditional_t<QueryIsShared, ByElements<float>, ByLines>;
+      using Query = std::conditional_t<QueryIsShared, ByElements<float>, ByLinesAhead>;
       return function([&](int wanted) {
         const int row = max(wanted, 0);
         if (QueryIsShared && rows.vectors.dimension > 4 * team_run) prefetch_row(row, longest_prefetch);
@@ -129,8 +147,8 @@ __global__ __launch_bounds__(team_kernel_threads) void nearest_kernel(
   const int slot = min(own_slot, arguments.slots.count - 1);
   const List list(arguments, slot);
   with_query(arguments.batch.queries, list.query, [&](const auto* values) {
-    prefetch<team_size>(values,
-                        min(1024, static_cast<int>(arguments.batch.queries.dimension * sizeof *values)));
+    prefetch<team_size>(
+        values, min(query_lead, static_cast<int>(arguments.batch.queries.dimension * sizeof *values)));
   });
   Neighbor best = no_neighbor();
   bool is_complete = true;
@@ -170,7 +188,7 @@ __global__ __launch_bounds__(team_kernel_threads) void nearest_kernel(
 template <class Best, bool IsCoded>
 __global__ __launch_bounds__(Best::threads, 1024 / Best::threads) void best_kernel(
     const __grid_constant__ Arguments arguments) {
-  __shared__ Best best;
+  Best& best = shared_best<Best>();
   __shared__ Select<Best::threads> select;
   follow_previous_kernel();
   const auto slot = static_cast<int>(blockIdx.x);
@@ -311,9 +329,9 @@ void verify_nearest(Queue queue, const Batch& batch, const Slots& slots, const S
 
 void verify_best(Queue queue, const Batch& batch, const Slots& slots, const StoredRows& rows,
                  const std::int32_t* order, const CodedRows* coded) {
-  with_best_neighbors(queue, slots.count, batch.k, [&]<class Best>(Best*) {
+  with_best_neighbors(queue, slots.count, batch.k, rows.vectors.dimension, [&]<class Best>(Best*) {
     launch_chained(coded == nullptr ? best_kernel<Best, false> : best_kernel<Best, true>, queue, slots.count,
-                   Best::threads, 0,
+                   Best::threads, sizeof(Best),
                    Arguments{batch, slots, rows, order, coded == nullptr ? CodedRows{} : *coded});
   });
 }

@@ -161,7 +161,15 @@ TEST_P(Lists, TheFirstPassSettlesNearlyAll) {
 }
 
 TEST_P(Lists, ManyQueriesShareAList) {
-  EXPECT_TRUE(is_right(by_nearest(normal(700, 32, 1), normal(5, 32, 2)), normal(1500, 32, 3), 5, 2));
+  EXPECT_TRUE(is_right(by_nearest(normal(700, 32, 1), normal(5, 32, 2)), normal(13'000, 32, 3), 5, 2));
+  EXPECT_TRUE(
+      is_right(coded("pq8", 700, normal(5, 32, 2), Metric::sqeuclidean), normal(13'000, 32, 3), 5, 2));
+}
+
+TEST_P(Lists, MoreResultsThanABlockHolds) {
+  for (const Listed& listed : {by_nearest(normal(6000, 32, 1), normal(20, 32, 2)),
+                               coded("pq8", 6000, normal(20, 32, 2), Metric::sqeuclidean)})
+    EXPECT_TRUE(is_right(listed, normal(3, 32, 3), 3400, 15));
 }
 
 TEST_P(Lists, Masks) {

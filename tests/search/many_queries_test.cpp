@@ -87,6 +87,17 @@ TEST_P(ManyQueries, LongQueriesPassThroughTheRing) {
   for (const std::int64_t k : {1, 3}) EXPECT_TRUE(is_exact(rows, queries, k)) << k;
 }
 
+// Each row has a twin, so that an odd k cuts between equals.
+TEST_P(ManyQueries, BothSidesOfEachLimitOnK) {
+  const Table& distinct = normal(30'000, 12, 9);
+  const Table rows(60'000, 12, [&](auto row, auto column) { return distinct.at(row % 30'000, column); });
+  for (const std::int64_t k : {2, 64, 65, 300, 301, 1100, 1101, 3300, 3301}) {
+    const Table& queries = normal(k <= 65 ? 13'000 : 300, 12, 10);
+    EXPECT_TRUE(is_exact(rows, queries, k)) << k;
+    EXPECT_TRUE(is_exact(distinct.view().slice(0, 2 * k), queries, k)) << k;
+  }
+}
+
 TEST_P(ManyQueries, ABadOneIsNamed) {
   const Table rows = normal(300, 8, 1);
   for (const double value : {std::nan(""), HUGE_VAL}) {
