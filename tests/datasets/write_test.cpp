@@ -103,8 +103,14 @@ TEST_F(Write, FormatsThatWouldLoseValuesAreRefusedAtOnce) {
 
 TEST_F(Write, IdBeyondInt32) {
   ids[4] = 1LL << 31;
-  for (const char* name : {"i.ivecs", "i.ibin"}) {
+  for (const char* name : {"i.ivecs", "i.ibin", "i.bin", "i.idx"}) {
     EXPECT_TRUE(throws<InvalidInput>([&] { write(name, "d.npy"); }, {name, "2147483648 in row 2"}));
+  }
+  for (const char* name : {"t.ivecs", "t.bin", "t.hdf5"}) {
+    const auto write_truth = [&] {
+      datasets::write_truth(path(name), 2, Metric::euclidean)->write(0, results());
+    };
+    EXPECT_TRUE(throws<InvalidInput>(write_truth, {name, "2147483648 in row 2"}));
   }
   EXPECT_EQ(listing(), Names{});
 }

@@ -116,6 +116,18 @@ TEST_P(Usage, RefusesBadShapes) {
   EXPECT_TRUE(kmeans(context(), {rows, 0, 0}, {centroids.data(), 3}).empty());
 }
 
+TEST_P(Usage, RefusesTooManyRowsOrCentroids) {
+  Vectors rows = normal(1, 2, 1);
+  float centroid = 0;
+  const auto refuses = [&](const VectorSets& sets, std::int64_t k, std::string_view phrase) {
+    return throws<InvalidInput>([&] { kmeans(context(), sets, {&centroid, k}); }, {phrase});
+  };
+  EXPECT_TRUE(refuses({rows, 2, 0}, max_rows / 2 + 1, "expected 1 to 1000000000"));
+  rows.rows = max_rows + 1;
+  rows.row_stride = 0;
+  EXPECT_TRUE(refuses(rows, 1, "2000000001 rows"));
+}
+
 TEST_P(Usage, SaysHowMuchMemoryItNeeds) {
   EXPECT_TRUE(throws<OutOfMemory>([&] { fit({normal(400, 100, 1), 200}, with_budget(1000)); }, {"budget"}));
 }

@@ -117,6 +117,8 @@ TEST_F(BadArguments, ShapeOfTheResults) {
   EXPECT_TRUE(refuses_search(rows, results, {"float16", "expected float32 or float64"}));
   EXPECT_TRUE(refuses_search(rows, {answer.distances.data(), answer.ids.data(), 10, 0}, {"k is 0"}));
   EXPECT_TRUE(refuses_search(rows, {answer.distances.data(), answer.ids.data(), 10, -3}, {"k is -3"}));
+  EXPECT_TRUE(refuses_search(rows, {answer.distances.data(), answer.ids.data(), 10, max_rows + 1},
+                             {"k is 2000000001"}));
 }
 
 TEST_F(BadArguments, Options) {

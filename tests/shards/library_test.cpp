@@ -227,6 +227,17 @@ TEST(Shards, AreNotApproximate) {
   });
 }
 
+TEST(Shards, HaveNoLabels) {
+  const std::vector<float> values(2);
+  const Vectors rows(values.data(), ElementType::float32, 1, 2);
+  const std::vector<std::int64_t> labels = {0};
+  LoneRank alone;
+  const ShardedIndex index(on_cpu(), alone, rows);
+  Stream found(rows);
+  EXPECT_TRUE(throws<InvalidInput>([&] { index.search(on_cpu(), found, 1, found, {.labels = labels}); },
+                                   {"the filter has labels"}));
+}
+
 TEST(Shards, MustHaveOneShape) {
   const std::vector<float> values(6);
   on_ranks({0, 1, 2}, [&](Ranks& ranks, std::int64_t first, std::int64_t /*count*/) {

@@ -123,7 +123,16 @@ TEST_F(Mpirun, AKilledRankLeavesNoOutput) {
 TEST_F(Mpirun, RefusesWhatCannotBeDivided) {
   save("base.csv", "1,2,3,4,5,6\n");
   const std::string on_two = mpirun(2);
-  expect_clean_failure(on_two + search + "--radius 1", 2, {"--radius does not work over ranks"});
+  for (const std::string option : {"--radius", "--min-similarity", "--row-ids", "--wanted-labels"})
+    expect_clean_failure(on_two + search + option + " 1", 2, {option, "does not work over ranks"});
+  expect_clean_failure(on_two + "nearcode search base.npy --self", 2, {"--self does not work over ranks"});
+  save("long.fvecs", vecs_file(6, std::vector<float>(600'000)));  // a tiny one is unpacked whole, and counted
+  output_of("nearcode build base.npy -o base.index && gzip long.fvecs");
+  for (const auto& [base, kind] : {std::pair{"base.index", "a saved index"},
+                                   {"long.fvecs.gz", "packed rows without a count"},
+                                   {"-", "a pipe"}}) {
+    expect_clean_failure(on_two + "nearcode search " + base + " queries.fvecs </dev/null", 2, {kind});
+  }
   expect_clean_failure(on_two + search + "--truth t.hdf5", 2, {"--truth in HDF5"});
   expect_clean_failure(on_two + "nearcode train base.csv --codes 1 -o c.npy", 2, {"base.csv: text"});
   expect_clean_failure(on_two + "nearcode convert base.npy base.fbin", 2,
