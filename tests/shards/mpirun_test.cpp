@@ -123,7 +123,7 @@ TEST_F(Mpirun, AKilledRankLeavesNoOutput) {
 TEST_F(Mpirun, RefusesWhatCannotBeDivided) {
   save("base.csv", "1,2,3,4,5,6\n");
   const std::string on_two = mpirun(2);
-  for (const std::string option : {"--radius", "--min-similarity", "--row-ids", "--wanted-labels"})
+  for (const char* option : {"--radius", "--min-similarity", "--row-ids", "--wanted-labels"})
     expect_clean_failure(on_two + search + option + " 1", 2, {option, "does not work over ranks"});
   expect_clean_failure(on_two + "nearcode search base.npy --self", 2, {"--self does not work over ranks"});
   save("long.fvecs", vecs_file(6, std::vector<float>(600'000)));  // a tiny one is unpacked whole, and counted
