@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "bench/benchmarks.hpp"
+#include "engine/cuda/backend.hpp"
 #include "engine/devices.hpp"
 #include "engine/pipeline.hpp"
 

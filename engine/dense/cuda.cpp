@@ -2,8 +2,7 @@
 #include <algorithm>
 #include <tuple>
 
-#include "engine/copy.hpp"
-#include "engine/cuda/transfer.hpp"
+#include "engine/cuda/runtime.hpp"
 #include "engine/dense/backend.hpp"
 #include "engine/dense/steps.hpp"
 #include "kernels/cuda/dense.hpp"

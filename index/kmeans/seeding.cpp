@@ -1,5 +1,6 @@
 #include "index/kmeans/seeding.hpp"
 
+#include <algorithm>
 #include <bit>
 #include <numeric>
 #include <span>

@@ -1,5 +1,6 @@
 #include "index/kmeans/trainer.hpp"
 
+#include <algorithm>
 #include <numeric>
 
 #include "index/kmeans/revival.hpp"

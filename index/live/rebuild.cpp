@@ -1,6 +1,6 @@
 #include "index/live/rebuild.hpp"
 
-#include <algorithm>
+#include <tuple>
 
 #include "engine/copy.hpp"
 #include "engine/devices.hpp"

@@ -2,6 +2,7 @@
 // gathers the lists and merges them as an index merges those of its segments.
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <exception>
 #include <optional>
 
