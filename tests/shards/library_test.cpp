@@ -7,6 +7,7 @@
 #include "datasets/generate.hpp"
 #include "nearcode/ranks.hpp"
 #include "tests/support/errors.hpp"
+#include "tests/support/streams.hpp"
 
 namespace nearcode::tests {
 namespace {
@@ -152,31 +153,29 @@ TEST(ShardedCodec, GivesTheBytesOfOneProcess) {
   }
 }
 
-/// Gives byte queries a few at a time, and keeps their results.
-struct Stream final : Source, Sink {
-  explicit Stream(const Vectors& queries) : queries(queries) {}
+/// Gives the queries a few at a time.
+template <class AnyIndex>
+Answer streamed(const AnyIndex& index, const Vectors& queries, std::int64_t k, const Filter& filter = {}) {
+  TableSource source(queries, 7);
+  AnswerSink sink(k);
+  index.search(on_cpu(), source, k, sink, filter);
+  return sink.answer;
+}
 
-  [[nodiscard]] ElementType type() const override { return queries.type; }
-  [[nodiscard]] std::int64_t dimension() const override { return queries.dimension; }
-  [[nodiscard]] ElementType distance_type() const override { return ElementType::float64; }
-
-  std::int64_t read(void* rows, std::int64_t capacity) override {
-    const auto count = std::min<std::int64_t>({capacity, 7, queries.rows});
-    std::copy_n(static_cast<const char*>(queries.data), count * queries.dimension, static_cast<char*>(rows));
-    queries = queries.slice(count, queries.rows - count);
-    return count;
-  }
-
-  void write(std::int64_t /*first_query*/, const Results& results) override {
-    const std::int64_t count = results.queries * results.k;
-    std::copy_n(results.ids, count, std::back_inserter(ids));
-    std::copy_n(static_cast<const double*>(results.distances), count, std::back_inserter(distances));
-  }
-
-  Vectors queries;
-  std::vector<std::int64_t> ids;
-  std::vector<double> distances;
-};
+/// What rank 0 finds while the others serve.
+Answer search_on_ranks(const Bounds& bounds, const Vectors& rows, Metric metric, const Vectors& queries,
+                       std::int64_t k, const Filter& filter = {}) {
+  Answer found(0, k);
+  on_ranks(bounds, [&](Ranks& ranks, std::int64_t first, std::int64_t count) {
+    const ShardedIndex index(on_cpu(), ranks, rows.slice(first, count), {.metric = metric});
+    if (ranks.rank() == 0) {
+      found = streamed(index, queries, k, filter);
+    } else {
+      std::ignore = index.serve(on_cpu());
+    }
+  });
+  return found;
+}
 
 TEST(ShardedSearch, BreaksTiesAndPadsAsOneIndexDoes) {
   std::vector<std::uint8_t> values;
@@ -190,17 +189,10 @@ TEST(ShardedSearch, BreaksTiesAndPadsAsOneIndexDoes) {
                               Metric::manhattan, Metric::hamming}) {
     for (const auto& [k, filter] : std::vector<std::pair<std::int64_t, Filter>>{
              {1, {}}, {40, {.deny = denied}}, {3003, {}}, {9, {.allow = allowed, .deny = denied}}}) {
-      Stream expected(queries);
-      Index(on_cpu(), rows, {.metric = metric}).search(on_cpu(), expected, k, expected, filter);
-      ASSERT_EQ(std::ssize(expected.ids), 20 * k);
-      Stream found(queries);
-      on_ranks(ragged, [&, k = k, &filter = filter](Ranks& ranks, std::int64_t first, std::int64_t count) {
-        const ShardedIndex index(on_cpu(), ranks, rows.slice(first, count), {.metric = metric});
-        std::ignore =
-            ranks.rank() == 0 ? index.search(on_cpu(), found, k, found, filter) : index.serve(on_cpu());
-      });
-      EXPECT_EQ(found.ids, expected.ids) << to_string(metric) << ", k = " << k;
-      EXPECT_EQ(found.distances, expected.distances) << to_string(metric) << ", k = " << k;
+      const Answer expected = streamed(Index(on_cpu(), rows, {.metric = metric}), queries, k, filter);
+      ASSERT_EQ(expected.queries, 20);
+      EXPECT_TRUE(same(search_on_ranks(ragged, rows, metric, queries, k, filter), expected))
+          << to_string(metric) << ", k = " << k;
     }
   }
 }
@@ -209,11 +201,8 @@ TEST(ShardedSearch, OrdersDistinctKeysThatHaveOneRoot) {
   const std::vector<double> values = {1, 0x1p-26, 1, 0};  // whose squares add up to 1 + 2^-52 and 1
   const Vectors rows(values.data(), ElementType::float64, 2, 2);
   const std::vector<std::uint8_t> origin(2);
-  Stream found({origin.data(), ElementType::uint8, 1, 2});
-  on_ranks({0, 1, 2}, [&](Ranks& ranks, std::int64_t first, std::int64_t count) {
-    const ShardedIndex index(on_cpu(), ranks, rows.slice(first, count), {.metric = Metric::euclidean});
-    std::ignore = ranks.rank() == 0 ? index.search(on_cpu(), found, 2, found) : index.serve(on_cpu());
-  });
+  const Answer found =
+      search_on_ranks({0, 1, 2}, rows, Metric::euclidean, {origin.data(), ElementType::uint8, 1, 2}, 2);
   EXPECT_EQ(found.ids, (std::vector<std::int64_t>{1, 0}));
   EXPECT_EQ(found.distances, (std::vector<double>{1, 1}));
 }
@@ -233,9 +222,8 @@ TEST(Shards, HaveNoLabels) {
   const std::vector<std::int64_t> labels = {0};
   LoneRank alone;
   const ShardedIndex index(on_cpu(), alone, rows);
-  Stream found(rows);
-  EXPECT_TRUE(throws<InvalidInput>([&] { index.search(on_cpu(), found, 1, found, {.labels = labels}); },
-                                   {"the filter has labels"}));
+  EXPECT_TRUE(
+      throws<InvalidInput>([&] { streamed(index, rows, 1, {.labels = labels}); }, {"the filter has labels"}));
 }
 
 TEST(Shards, MustHaveOneShape) {
