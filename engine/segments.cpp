@@ -43,4 +43,12 @@ void merge_lists(const Site& site, const kernels::Merge& merge) {
   });
 }
 
+void exclude_own_ids(const Site& site, const kernels::Exclusion& exclusion) {
+  if (site.device().is_cuda()) return cuda::exclude_own_ids(site, exclusion);
+  const std::int64_t step = divide_up<std::int64_t>(1 << 16, exclusion.to.k);
+  site.threads().for_each_run(exclusion.to.queries, step, [&](std::int64_t first, std::int64_t end) {
+    for (std::int64_t query = first; query < end; ++query) exclusion.copy(query, 0, 1);
+  });
+}
+
 }  // namespace nearcode::engine

@@ -11,5 +11,6 @@ namespace nearcode::engine {
 void mark_ids(const Site& site, const kernels::Marking& marking, int* passing);
 void copy_rows(const Site& site, const kernels::RowCopy& copy);
 void merge_lists(const Site& site, const kernels::Merge& merge);
+void exclude_own_ids(const Site& site, const kernels::Exclusion& exclusion);
 
 }  // namespace nearcode::engine

@@ -4,8 +4,10 @@
 #include <algorithm>
 
 #include "engine/copy.hpp"
+#include "engine/devices.hpp"
 #include "engine/pipeline.hpp"
 #include "engine/resources.hpp"
+#include "engine/segments.hpp"
 #include "index/checks.hpp"
 #include "index/live/selection.hpp"
 #include "index/live/snapshot.hpp"
@@ -16,35 +18,61 @@ namespace {
 constexpr std::size_t result_bytes_a_batch = 32U << 20U;
 constexpr std::int64_t most_rows_a_batch = 1 << 15;
 
-/// Closes up lists of k + 1 to lists of k, in place. A row is missing from its own list when duplicates with
-/// lower ids or larger inner products fill it, and then the last goes.
-template <class Distance>
-void drop_own_ids(const kernels::IdView& own, std::int64_t first_row, const Results& lists) {
-  auto* distances = static_cast<Distance*>(lists.distances);
-  std::int64_t to = 0;
-  for (std::int64_t row = 0; row < lists.queries; ++row) {
-    for (std::int64_t from = row * lists.k, end = to + lists.k - 1; to < end; ++from) {
-      if (lists.ids[from] == own.at(first_row + row)) continue;
-      lists.ids[to] = lists.ids[from];
-      distances[to++] = distances[from];
-    }
-  }
-}
-
-class ResultsSink final : public Sink {
+/// Searches a frozen index for its own rows, a batch at a time. The lists stay in the memory of the results.
+class SelfSearch {
  public:
-  ResultsSink(const Context& context, const Results& results)
-      : host_(context, Device::cpu()), results_(results) {}
+  SelfSearch(const Context& context, const Index& frozen, const live::Snapshot& snapshot, const Vectors& rows,
+             const Results& like)
+      : context_(context),
+        frozen_(frozen),
+        rows_(rows),
+        site_(engine::home_of(context, like.device)),
+        own_(live::tagged_rows(snapshot.segments)),
+        wide_(like) {
+    if (rows.rows != frozen.size() || rows.dimension != frozen.dimension()) {
+      throw InvalidInput(fmt::format("the rows are {} x {}; expected the {} x {} that the index holds",
+                                     rows.rows, rows.dimension, frozen.size(), frozen.dimension()));
+    }
+    ++wide_.k;
+    const std::size_t fitting = std::min(result_bytes_a_batch, site_.room() / 4) / engine::row_bytes(wide_);
+    wide_.queries = std::min(
+        {std::max<std::int64_t>(1, static_cast<std::int64_t>(fitting)), rows.rows, most_rows_a_batch});
+    memory_ = site_.array<std::byte>(wide_.queries * static_cast<std::int64_t>(engine::row_bytes(wide_)),
+                                     "a batch of results");
+    wide_ = engine::results_in(memory_.data(), wide_, like.device);
+  }
 
-  [[nodiscard]] ElementType distance_type() const override { return results_.distance_type; }
+  [[nodiscard]] std::int64_t batch_rows() const { return wide_.queries; }
+  [[nodiscard]] const SearchReport& report() const { return report_; }
 
-  void write(std::int64_t first_query, const Results& from) override {
-    host_.copy(from, results_.slice(first_query, from.queries));
+  /// Fills `results` for the rows from `first` on.
+  void run(std::int64_t first, const Results& results, const Probing& probing) {
+    const Results lists = wide_.slice(0, results.queries);
+    engine::add_report(report_, engine::numbered_from("queries", first, [&] {
+                         return frozen_.search(context_, rows_.slice(first, lists.queries), lists, {},
+                                               probing);
+                       }));
+    kernels::IdView own = own_.ids.view();
+    own.first += first;
+    engine::Array<std::int64_t> ids;
+    const engine::Site::Guard guard(site_);
+    if (own.array != nullptr) {
+      ids = site_.copy_of(own.array + first, Device::cpu(), lists.queries, "a batch of ids");
+      own.array = ids.data();
+    }
+    engine::exclude_own_ids(site_, {lists, own, results});
+    site_.wait();
   }
 
  private:
-  const engine::Site host_;
-  Results results_;
+  const Context& context_;
+  const Index& frozen_;
+  Vectors rows_;
+  engine::Site site_;
+  live::Merged own_;
+  Results wide_;
+  engine::Array<std::byte> memory_;
+  SearchReport report_;
 };
 
 }  // namespace
@@ -53,42 +81,40 @@ SearchReport Index::search_self(const Context& context, Vectors rows, std::int64
                                 const Probing& probing) const {
   checks::base(rows);
   checks::neighbors_wanted(k, sink.distance_type());
-  const Index frozen = snapshot();
-  if (rows.rows != frozen.size() || rows.dimension != dimension()) {
-    throw InvalidInput(fmt::format("the rows are {} x {}; expected the {} x {} that the index holds",
-                                   rows.rows, rows.dimension, frozen.size(), dimension()));
-  }
-  if (rows.rows == 0) return {};
-  const live::Merged own(live::tagged_rows(frozen.state_->read()->segments));
-  Results wide;
-  wide.k = k + 1;
-  wide.distance_type = sink.distance_type();
-  wide.queries =
-      std::clamp<std::int64_t>(static_cast<std::int64_t>(result_bytes_a_batch / engine::row_bytes(wide)), 1,
-                               std::min(rows.rows, most_rows_a_batch));
-  const engine::Block memory =
-      context.resources().host_memory->allocate(wide.queries * engine::row_bytes(wide), "a batch of results");
-  wide = engine::results_in(memory.data(), wide, Device::cpu());
-
-  SearchReport report;
-  for (std::int64_t first = 0; first < rows.rows; first += wide.queries) {
-    Results lists = wide.slice(0, std::min(wide.queries, rows.rows - first));
-    engine::add_report(report, engine::numbered_from("queries", first, [&] {
-                         return frozen.search(context, rows.slice(first, lists.queries), lists, {}, probing);
-                       }));
-    (lists.distance_type == ElementType::float64 ? drop_own_ids<double> : drop_own_ids<float>)(own.ids.view(),
-                                                                                               first, lists);
-    lists.k = k;
-    sink.write(first, lists);
-  }
-  return report;
+  Results batch;
+  batch.k = k;
+  batch.distance_type = sink.distance_type();
+  return checks::reporting_memory("a search", [&] {
+    const Index frozen = snapshot();
+    SelfSearch search(context, frozen, *frozen.state_->read(), rows, batch);
+    batch.queries = search.batch_rows();
+    const engine::Block memory = context.resources().host_memory->allocate(
+        batch.queries * engine::row_bytes(batch), "a batch of results");
+    batch = engine::results_in(memory.data(), batch, Device::cpu());
+    for (std::int64_t first = 0; first < rows.rows; first += batch.queries) {
+      const Results results = batch.slice(0, std::min(batch.queries, rows.rows - first));
+      search.run(first, results, probing);
+      sink.write(first, results);
+    }
+    return search.report();
+  });
 }
 
 SearchReport Index::search_self(const Context& context, Vectors rows, const Results& results,
                                 const Probing& probing) const {
+  checks::base(rows);
   checks::results(results, rows.rows);
-  ResultsSink sink(context, results);
-  return search_self(context, rows, results.k, sink, probing);
+  if (rows.rows > 0) {
+    engine::check_memory(context, "ids", results.ids, results.device);
+    engine::check_memory(context, "distances", results.distances, results.device);
+  }
+  return checks::reporting_memory("a search", [&] {
+    const Index frozen = snapshot();
+    SelfSearch search(context, frozen, *frozen.state_->read(), rows, results);
+    for (std::int64_t first = 0; first < rows.rows; first += search.batch_rows())
+      search.run(first, results.slice(first, std::min(search.batch_rows(), rows.rows - first)), probing);
+    return search.report();
+  });
 }
 
 SearchReport search_self(const Context& context, Vectors rows, const Results& results, Metric metric) {

@@ -1,5 +1,5 @@
 // The arithmetic of an index that is made of segments, for the host and the device: finding ids, copying runs
-// of rows, and merging the segments' results.
+// of rows, merging the segments' results, and taking a row out of its own.
 #pragma once
 
 #include <cstdint>
@@ -162,6 +162,30 @@ struct Merge {
     if (rank >= results.k) return;
     write_result(results, metric, query, rank, {key, 0});
     results.ids[query * results.k + rank] = id;
+  }
+};
+
+/// Closes up lists of k + 1 to lists of k, without each query's own id. That is missing from a list when
+/// duplicates with lower ids or larger inner products fill it, and then the last goes.
+struct Exclusion {
+  Results from;
+  IdView own;
+  Results to;
+
+  /// Writes the ranks `lane`, `lane + lanes` and so on of a query.
+  NEARCODE_SHARED void copy(std::int64_t query, int lane, int lanes) const {
+    const std::int64_t* ids = from.ids + query * from.k;
+    std::int64_t skipped = 0;
+    while (skipped < to.k && ids[skipped] != own.at(query)) ++skipped;
+    const auto fill = [&]<class Distance>(Distance* distances) {
+      for (std::int64_t rank = lane; rank < to.k; rank += lanes) {
+        const std::int64_t source = query * from.k + rank + (rank < skipped ? 0 : 1);
+        to.ids[query * to.k + rank] = from.ids[source];
+        distances[query * to.k + rank] = static_cast<const Distance*>(from.distances)[source];
+      }
+    };
+    if (to.distance_type == ElementType::float64) return fill(static_cast<double*>(to.distances));
+    fill(static_cast<float*>(to.distances));
   }
 };
 

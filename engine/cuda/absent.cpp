@@ -40,6 +40,7 @@ void run_kmeans_task(const Site& /*site*/, const kernels::kmeans::Task& /*task*/
 void mark_ids(const Site& /*site*/, const kernels::Marking& /*marking*/, int* /*passing*/) { refuse(); }
 void copy_rows(const Site& /*site*/, const kernels::RowCopy& /*copy*/) { refuse(); }
 void merge_lists(const Site& /*site*/, const kernels::Merge& /*merge*/) { refuse(); }
+void exclude_own_ids(const Site& /*site*/, const kernels::Exclusion& /*exclusion*/) { refuse(); }
 void synchronize(const Context& /*context*/, int /*ordinal*/) { refuse(); }
 void download(const Context& /*context*/, const Vectors& /*from*/, void* /*dense_host_rows*/) { refuse(); }
 void upload(const Context& /*context*/, const Results& /*from*/, const Results& /*to*/) { refuse(); }

@@ -41,6 +41,10 @@ void merge_lists(const Site& site, const kernels::Merge& merge) {
   on_gpu(site, [&](gpu::Queue queue) { gpu::merge_lists(queue, merge); });
 }
 
+void exclude_own_ids(const Site& site, const kernels::Exclusion& exclusion) {
+  on_gpu(site, [&](gpu::Queue queue) { gpu::exclude_own_ids(queue, exclusion); });
+}
+
 std::int32_t list_passing(const Site& site, RowList rows, const std::uint32_t* mask, std::int32_t* to) {
   const auto space =
       site.array<std::byte>(static_cast<std::int64_t>(gpu::select_space_bytes(rows.count)), "a filter");

@@ -17,6 +17,7 @@ void run_kmeans_task(const Site& site, const kernels::kmeans::Task& task);
 void mark_ids(const Site& site, const kernels::Marking& marking, int* passing);
 void copy_rows(const Site& site, const kernels::RowCopy& copy);
 void merge_lists(const Site& site, const kernels::Merge& merge);
+void exclude_own_ids(const Site& site, const kernels::Exclusion& exclusion);
 
 // engine/row_lists.hpp
 std::int32_t list_passing(const Site& site, kernels::RowList rows, const std::uint32_t* mask,

@@ -1,5 +1,5 @@
-// A thread to an id, a warp to a row, and a thread to an entry of a list. The arithmetic is shared with the
-// CPU.
+// A thread to an id, a warp to a row, a team to a list, and a thread to an entry of a list. The arithmetic is
+// shared with the CPU.
 #include "kernels/cuda/segments.hpp"
 #include "kernels/cuda/team.cuh"
 
@@ -31,6 +31,11 @@ __global__ void merge_lists_kernel(const __grid_constant__ Merge merge) {
   if (query < merge.results.queries) merge.place(query, grid_thread() % merge.columns);
 }
 
+__global__ void exclude_kernel(const __grid_constant__ Exclusion exclusion) {
+  const std::int64_t query = grid_thread() / team_size;
+  if (query < exclusion.to.queries) exclusion.copy(query, team_lane(), team_size);
+}
+
 }  // namespace
 
 void mark_ids(Queue queue, const Marking& marking, int* passing) {
@@ -44,6 +49,10 @@ void copy_rows(Queue queue, const RowCopy& copy) {
 void merge_lists(Queue queue, const Merge& merge) {
   launch(merge_lists_kernel, queue, blocks_for(merge.results.queries * merge.columns, threads), threads, 0,
          merge);
+}
+
+void exclude_own_ids(Queue queue, const Exclusion& exclusion) {
+  launch(exclude_kernel, queue, blocks_for(exclusion.to.queries, threads / team_size), threads, 0, exclusion);
 }
 
 }  // namespace nearcode::kernels::cuda

@@ -10,5 +10,6 @@ namespace nearcode::kernels::cuda {
 void mark_ids(Queue queue, const Marking& marking, int* passing);
 void copy_rows(Queue queue, const RowCopy& copy);
 void merge_lists(Queue queue, const Merge& merge);
+void exclude_own_ids(Queue queue, const Exclusion& exclusion);
 
 }  // namespace nearcode::kernels::cuda

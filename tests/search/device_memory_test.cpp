@@ -114,6 +114,19 @@ TEST(GpuSelf, BatchesLandInTheirPlacesOnTheCallersStream) {
   EXPECT_EQ(answer.distances, Distances(answer.queries, 0));
 }
 
+TEST(GpuSelf, RowsAreLeftOutByTheirOwnIds) {
+  if (!machine().why_no_gpu.empty()) GTEST_SKIP() << "needs a GPU: " << machine().why_no_gpu;
+  const DeviceTable rows(equal_pairs(33'000));
+  Ids ids(33'000);
+  for (std::size_t row = 0; row < ids.size(); ++row) ids[row] = 3 * static_cast<std::int64_t>(row) + 1;
+  const Context& context = shared_context(Device::cuda());
+  const Index index(context, rows.view, {}, {.ids = ids});
+  const Answer answer = answer_in_gpu<double>(rows.view.rows, 1, [&](const Results& results) {
+    return index.search_self(context, rows.view, results);
+  });
+  for (std::int64_t row = 0; row < answer.queries; ++row) ASSERT_EQ(answer.ids[row], ids[row ^ 1]);
+}
+
 TEST_P(GpuData, AnyStridesAndElementType) {
   for (const ElementType type : all_types) {
     const Table& row_storage = normal(2 * 600, 2 * 24 + 3, 1, type);
