@@ -1,6 +1,6 @@
 find_package(benchmark REQUIRED)
 
-add_executable(nearcode_bench api.cpp callers.cpp main.cpp stages.cpp workload.cpp)
+add_executable(nearcode_bench api.cpp callers.cpp features.cpp main.cpp stages.cpp workload.cpp)
 target_link_libraries(nearcode_bench PRIVATE nearcode_objects benchmark::benchmark)
 
 if(NEARCODE_CUDA)

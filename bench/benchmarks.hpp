@@ -20,4 +20,7 @@ void stages(benchmark::State& state, const Workload& workload, Route route);
 /// computes on at most `threads_a_call`; 0 is every core.
 void callers(benchmark::State& state, const Shape& shape, int threads_a_call);
 
+/// Adds and runs a benchmark of every feature, on the data that features.py has put in `folder`.
+void run_features(const std::filesystem::path& folder);
+
 }  // namespace nearcode::bench

@@ -1,5 +1,6 @@
 // Benchmarks are named {build,search,stages}/ROUTE/SHAPE and callers/SHAPE/{one-thread,every-core}. Choose
-// with a pattern, such as --benchmark_filter='stages/wgmma/'. Times are wall times.
+// with a pattern, such as --benchmark_filter='stages/wgmma/'. Times are wall times. Given a folder, it
+// runs the benchmarks of features.py instead.
 #include <fmt/format.h>
 
 #include <initializer_list>
@@ -81,10 +82,15 @@ void add_benchmarks() {
 
 int main(int count, char** words) {
   benchmark::Initialize(&count, words);
-  if (benchmark::ReportUnrecognizedArguments(count, words)) return 2;
+  const bool has_folder = count == 2 && words[1][0] != '-';
+  if (!has_folder && benchmark::ReportUnrecognizedArguments(count, words)) return 2;
   try {
-    nearcode::bench::add_benchmarks();
-    benchmark::RunSpecifiedBenchmarks();
+    if (has_folder) {
+      nearcode::bench::run_features(words[1]);
+    } else {
+      nearcode::bench::add_benchmarks();
+      benchmark::RunSpecifiedBenchmarks();
+    }
   } catch (const std::exception& error) {
     std::fprintf(stderr, "nearcode_bench: %s\n", error.what());
     return 1;

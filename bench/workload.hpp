@@ -20,6 +20,27 @@ struct Shape {
   friend bool operator==(const Shape&, const Shape&) = default;
 };
 
+/// Arrays in the memory of one device, which last as long as it does.
+class PlacedMemory {
+ public:
+  explicit PlacedMemory(Device device) : device_(device) {}
+
+  template <class T>
+  T* place(std::vector<T> values) {
+    const auto kept = std::make_shared<std::vector<T>>(std::move(values));
+    return static_cast<T*>(keep({kept, kept->data()}, kept->size() * sizeof(T)));
+  }
+
+  /// Until the work that is queued on the device is done.
+  void wait() const;
+
+ private:
+  void* keep(std::shared_ptr<void> host, std::size_t bytes);
+
+  Device device_;
+  std::vector<std::shared_ptr<void>> arrays_;
+};
+
 class Workload {
  public:
   Workload(const Shape& shape, Device device);
@@ -34,10 +55,7 @@ class Workload {
   Results results;
 
  private:
-  template <class T>
-  T* place(std::vector<T> values);
-
-  std::vector<std::shared_ptr<void>> memory_;
+  PlacedMemory memory_;
 };
 
 }  // namespace nearcode::bench
