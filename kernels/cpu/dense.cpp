@@ -31,6 +31,7 @@ T dot_product(const T* left, const T* right, std::int64_t length) {
 
 // clang-format off
 #include "kernels/cpu/panels.inl.hpp"
+#include "kernels/cpu/thin.inl.hpp"
 #include "kernels/cpu/tiles.inl.hpp"
 // clang-format on
 

@@ -3,6 +3,8 @@
 // For each slab of the dimensions, a's rows are read once. Blocks of b's rows then pass through the
 // second-level cache, and each panel of a's rows meets the whole block from the first. The last slab also
 // turns the sums into distances, while they are still in the cache.
+//
+// A thin tile only waits for memory, so its long side streams past the few rows of the other, unpacked.
 
 /// Turns sums into estimates, and returns whether any is doubtful. The compiler vectorises two loops, but not
 /// one.
@@ -29,13 +31,20 @@ double widen_for_distance(const Kernels& exact, Metric metric, const Vectors& ro
   return squares;
 }
 
+/// In few dimensions, adding up the lanes for each row would cost more than a panel does.
+bool is_thin(const TileTask& task) {
+  return std::min(task.a.rows, task.b.rows) <= most_thin_rows && task.a.dimension > 16 &&
+         task.metric != Metric::hamming;
+}
+
 template <class Word, class Out>
 class TileWork {
  public:
   TileWork(const TileTask& task, const TileScratch& scratch)
       : task_(task),
         scratch_(scratch),
-        term_(term_for(task.metric, task.a.dimension)),
+        term_(is_thin(task) && is_euclidean(task.metric) ? Term::squared_difference
+                                                         : term_for(task.metric, task.a.dimension)),
         needs_squares_(term_ == Term::product && task.metric != Metric::inner_product) {}
 
   bool run(const Context& context) {
@@ -45,18 +54,7 @@ class TileWork {
     if (needs_squares_) std::fill_n(scratch_.squares, task_.a.rows + task_.b.rows, 0.0);
     for (first_ = 0; first_ < dimension; first_ += slab) {
       length_ = std::min(slab, dimension - first_);
-      if (needs_squares_ && is_euclidean(task_.metric)) find_centre();
-      read_rows(task_.a, words(scratch_.rows), 0);
-      // What is summed past the last row is dropped, but must not be slow, as subnormal numbers are.
-      for (std::int64_t row = task_.a.rows; row % panel_rows != 0; ++row)
-        std::fill_n(words(scratch_.rows) + row * slab_pitch<Word>, depth(), 0);
-      const std::int64_t block = TileScratch::block_bytes / sizeof(Word) / panel_size() * width;
-      for (std::int64_t column = 0; column < task_.b.rows; column += block) {
-        context.throw_if_cancelled();
-        const std::int64_t columns = std::min(block, task_.b.rows - column);
-        pack_block(column, columns);
-        for (std::int64_t row = 0; row < task_.a.rows; row += panel_rows) sum_strip(row, column, columns);
-      }
+      is_thin(task_) ? stream_slab(context) : sum_slab(context);
     }
     return is_sound_;
   }
@@ -71,8 +69,102 @@ class TileWork {
   [[nodiscard]] std::int64_t depth() const { return divide_up(length_, word_values); }
   [[nodiscard]] std::int64_t panel_size() const { return round_up<std::int64_t>(depth(), 4) * width; }
   [[nodiscard]] bool is_last_slab() const { return first_ + length_ == task_.a.dimension; }
+  [[nodiscard]] bool needs_finish() const {
+    return is_last_slab() && (needs_squares_ || term_ == Term::squared_difference);
+  }
   [[nodiscard]] Vectors slab_of(const Vectors& rows) const {
     return transposed(transposed(rows).slice(first_, length_));
+  }
+
+  void sum_slab(const Context& context) {
+    if (needs_squares_ && is_euclidean(task_.metric)) find_centre();
+    read_rows(task_.a, words(scratch_.rows), 0);
+    // What is summed past the last row is dropped, but must not be slow, as subnormal numbers are.
+    for (std::int64_t row = task_.a.rows; row % panel_rows != 0; ++row)
+      std::fill_n(words(scratch_.rows) + row * slab_pitch<Word>, depth(), 0);
+    const std::int64_t block = TileScratch::block_bytes / sizeof(Word) / panel_size() * width;
+    for (std::int64_t column = 0; column < task_.b.rows; column += block) {
+      context.throw_if_cancelled();
+      const std::int64_t columns = std::min(block, task_.b.rows - column);
+      pack_block(column, columns);
+      for (std::int64_t row = 0; row < task_.a.rows; row += panel_rows) sum_strip(row, column, columns);
+    }
+  }
+
+  void stream_slab(const Context& context) {
+    if constexpr (std::is_floating_point_v<Word>) {
+      context.throw_if_cancelled();
+      with_term([&](auto term) HWY_ATTR { stream<term()>(); });
+      for (std::int64_t row = 0; needs_finish() && row < task_.a.rows; ++row)
+        finish_row(row, 0, task_.b.rows, static_cast<Out*>(task_.tile.data) + row * task_.tile.row_pitch);
+    }
+  }
+
+  template <Term term>
+  void stream() {
+    const bool is_a_thin = task_.a.rows <= task_.b.rows;
+    const Vectors& few = is_a_thin ? task_.a : task_.b;
+    const Vectors& many = is_a_thin ? task_.b : task_.a;
+    const std::int64_t few_pitch = is_a_thin ? task_.tile.row_pitch : 1;
+    const std::int64_t many_pitch = is_a_thin ? 1 : task_.tile.row_pitch;
+    read_rows(few, words(scratch_.rows), is_a_thin ? 0 : task_.a.rows);
+    const bool goes_by_columns = is_transposed(many) && !needs_squares_;
+    const std::int64_t step = goes_by_columns ? longest_slab : may_read_in_place(many) ? 64 : 8;
+    for (std::int64_t first = 0; first < many.rows; first += step) {
+      const Vectors part = many.slice(first, std::min(step, many.rows - first));
+      if (goes_by_columns) {
+        sum_by_columns<term>(few.rows, part);
+      } else {
+        sum_by_rows<term>(few.rows, part, first + (is_a_thin ? task_.a.rows : 0));
+      }
+      for (std::int64_t row = 0; row < few.rows; ++row) {
+        Out* to = static_cast<Out*>(task_.tile.data) + row * few_pitch + first * many_pitch;
+        for (std::int64_t i = 0; i < part.rows; ++i, to += many_pitch) {
+          const Word sum = thin_sums(row)[i];
+          is_sound_ &= std::isfinite(sum);
+          *to = static_cast<Out>(sum) + (first_ > 0 ? *to : 0);
+        }
+      }
+    }
+  }
+
+  [[nodiscard]] const Word* thin_row(std::int64_t row) const {
+    return words(scratch_.rows) + row * slab_pitch<Word>;
+  }
+  [[nodiscard]] Word* thin_sums(std::int64_t row) const {
+    return words(scratch_.block) + row * slab_pitch<Word>;
+  }
+
+  /// Words need no copy where a finite sum shows that they are acceptable.
+  [[nodiscard]] bool may_read_in_place(const Vectors& lines) const {
+    return lines.type == element_type_of<Word>() && lines.column_stride == 1 && !needs_squares_ &&
+           (std::is_same_v<Word, float> || term_ == Term::product);
+  }
+
+  template <Term term>
+  void sum_by_rows(std::int64_t few, const Vectors& part, std::int64_t place) {
+    const bool is_in_place = may_read_in_place(part);
+    if (!is_in_place) read_rows(part, words(scratch_.panel), place);
+    const Word* rows = is_in_place ? static_cast<const Word*>(part.data) + first_ : words(scratch_.panel);
+    const std::int64_t pitch = is_in_place ? part.row_stride : slab_pitch<Word>;
+    for (std::int64_t row = 0; row < few; ++row)
+      sum_rows<term>(thin_row(row), rows, pitch, part.rows, length_, thin_sums(row));
+  }
+
+  template <Term term>
+  void sum_by_columns(std::int64_t few, const Vectors& part) {
+    constexpr std::int64_t together = 4;
+    const Vectors all = transposed(slab_of(part));
+    const bool is_in_place = may_read_in_place(all) && part.rows % word_lanes<Word> == 0;
+    const std::int64_t pitch = is_in_place ? all.row_stride : slab_pitch<Word>;
+    std::fill(thin_sums(0), thin_sums(few), 0);
+    for (std::int64_t first = 0; first < length_; first += together) {
+      const Vectors some = all.slice(first, std::min(together, length_ - first));
+      if (!is_in_place) is_sound_ &= convert_rows(some, words(scratch_.panel), pitch);
+      const Word* columns = is_in_place ? static_cast<const Word*>(some.data) : words(scratch_.panel);
+      for (std::int64_t row = 0; row < few; ++row)
+        add_columns<term>(thin_row(row) + first, columns, pitch, part.rows, some.rows, thin_sums(row));
+    }
   }
 
   void find_centre() {
@@ -119,19 +211,22 @@ class TileWork {
     }
   }
 
-  [[nodiscard]] auto panel_kernel() const {
+  /// Calls `visit` with the term as a constant.
+  template <class Visit>
+  auto with_term(const Visit& visit) const {  // NOLINT(modernize-use-nodiscard): some visits return nothing
     if constexpr (std::is_integral_v<Word>) {
-      return sum_panels<Term::differing_bits, Word>;
+      return visit(std::integral_constant<Term, Term::differing_bits>());
     } else {
-      if (term_ == Term::product) return sum_panels<Term::product, Word>;
-      return term_ == Term::squared_difference ? sum_panels<Term::squared_difference, Word>
-                                               : sum_panels<Term::absolute_difference, Word>;
+      if (term_ == Term::product) return visit(std::integral_constant<Term, Term::product>());
+      return term_ == Term::squared_difference
+                 ? visit(std::integral_constant<Term, Term::squared_difference>())
+                 : visit(std::integral_constant<Term, Term::absolute_difference>());
     }
   }
 
   /// One panel of a's rows against the block.
   void sum_strip(std::int64_t first_row, std::int64_t first_column, std::int64_t columns) {
-    const auto kernel = panel_kernel();
+    const auto kernel = with_term([](auto term) HWY_ATTR { return &sum_panels<term(), Word>; });
     const std::int64_t height = std::min<std::int64_t>(panel_rows, task_.a.rows - first_row);
     const std::int64_t pitch = task_.tile.row_pitch;
     const bool adds = first_ > 0;
@@ -154,8 +249,7 @@ class TileWork {
           to[i] = static_cast<Out>(sums[row * width + i]) + (adds ? to[i] : 0);
       }
     }
-    if (!is_last_slab() || (!needs_squares_ && term_ != Term::squared_difference)) return;
-    for (std::int64_t row = 0; row < height; ++row)
+    for (std::int64_t row = 0; needs_finish() && row < height; ++row)
       finish_row(first_row + row, first_column, columns, out + row * pitch);
   }
 
@@ -194,7 +288,10 @@ class TileWork {
   bool is_sound_ = true;
 };
 
-bool compute_tile(const Context& context, const TileTask& task, const TileScratch& scratch) {
+bool compute_tile(const Context& context, const TileTask& given, const TileScratch& scratch) {
+  TileTask task = given;
+  // A matrix of one column lies in memory as one row does, and a row is finished at once.
+  if (is_thin(task) && task.tile.row_pitch == 1) std::swap(task.a, task.b);
   const bool writes_float64 = task.tile.type == ElementType::float64;
   if (task.metric == Metric::hamming) {
     return writes_float64 ? TileWork<std::uint32_t, double>(task, scratch).run(context)

@@ -150,6 +150,24 @@ TEST_P(Pairwise, MatchesTheOracleForAnyShapeAndTypes) {
   }
 }
 
+TEST_P(Pairwise, TakesAFewVectorsAgainstMany) {
+  Random random(12);
+  for (int round = 0; round < 120; ++round) {
+    const std::int64_t dimension = random.pick({17, 100, 515});
+    const std::int64_t count = dimension == 17 ? random.pick({530, 4100}) : 37;
+    const ElementType type = random.pick({float32, float32, float64, ElementType::float16});
+    const bool is_transposed = random.one_in(2);
+    const Table& many = is_transposed ? normal(dimension, count, 1, type) : normal(count, dimension, 1, type);
+    const Vectors view = is_transposed ? transposed(many.view()) : many.view();
+    const Table& few = normal(random.pick({1, 1, 2, 4}), dimension, 1, type);
+    const Metric metric = random.pick(real_metrics);
+    const ElementType result = random.pick({float32, float64});
+    ASSERT_TRUE(random.one_in(2) ? works(few, few.view(), many, view, metric, result)
+                                 : works(many, view, few, few.view(), metric, result))
+        << "round " << round;
+  }
+}
+
 TEST_P(Pairwise, ReadsAnyStrides) {
   for (const Metric metric : {Metric::inner_product, Metric::euclidean, Metric::manhattan, Metric::hamming}) {
     const Table& storage =
@@ -286,11 +304,16 @@ TEST_P(Pairwise, RefusesBadValuesByRow) {
       Table bad = normal(60, 20, 11);
       bad.set(47, 19, value);
       EXPECT_TRUE(throws<InvalidInput>([&] { matrix(bad, zeros, metric); }, {"row 47 of a holds NaN"}));
+      EXPECT_TRUE(throws<InvalidInput>([&] { matrix(bad, filled(1, 20, 0), metric); }, {"row 47 of a"}));
       EXPECT_TRUE(throws<InvalidInput>(
           [&] { works(zeros, in_sets(zeros, 3), bad, in_sets(bad, 3), metric, float64); },
           {"row 7 of b[2]"}));
     }
   }
+  Table beyond = normal(60, 20, 11, float64);
+  beyond.set(47, 3, 1e100);
+  EXPECT_TRUE(throws<InvalidInput>([&] { matrix(filled(1, 20, 0), beyond, Metric::manhattan, float64); },
+                                   {"row 47 of b", "float32's range"}));
   const Table huge = table_of({{1, 2}, {1e100, 0}}, float64);
   EXPECT_TRUE(throws<InvalidInput>([&] { matrix(huge, huge, Metric::euclidean, float64); },
                                    {"row 1 of a", "float32's range"}));
