@@ -165,3 +165,16 @@ def test_bad_files(tmp_path):
     np.save(tmp_path / "rows.npy", ROWS)
     with pytest.raises(ValueError, match=r"rows\.npy: it is not a saved nearcode index"):
         nearcode.load(tmp_path / "rows.npy")
+
+
+@pytest.mark.parametrize("device", DEVICES)
+@pytest.mark.parametrize("lists", [None, 5])
+def test_an_index_searches_its_own_rows(device, lists):
+    index = nearcode.Index(ROWS, device=device, ids=7 * np.arange(len(ROWS))[::-1], lists=lists)
+    index.remove([0, 7])
+    distances, ids = index.search_self(3, probes=lists)
+    right_distances, positions = oracle(ROWS[-3::-1], ROWS[-3::-1], 4)
+    np.testing.assert_array_equal(ids, index.ids()[positions[:, 1:]])
+    np.testing.assert_array_equal(distances, right_distances[:, 1:])
+    index.remove(index.ids())
+    assert index.search_self(3)[1].shape == (0, 3)

@@ -136,6 +136,16 @@ TimedReport search_all(const HeldIndex& held, const Input& queries, std::int64_t
   return search(held, nullptr, {}, {}, queries, k, distances, ids, stream);
 }
 
+TimedReport search_self(const HeldIndex& held, std::optional<std::int64_t> probes,
+                        std::optional<std::int64_t> rerank, const Input& rows, std::int64_t k,
+                        const Output& distances, const Output& ids, Stream stream) {
+  const Vectors own = base_view(rows);
+  const Results results = results_view(distances, ids, own.rows, k);
+  return run_search(held.context, stream, [&](const Context& context) {
+    return held.index.search_self(context, own, results, {probes, rerank});
+  });
+}
+
 auto fields_of(const Tuning& tuning) {
   return std::tuple(tuning.probes, tuning.rerank, tuning.recall, tuning.k, tuning.of_decoded_rows);
 }
@@ -242,6 +252,7 @@ void bind_index(nb::module_& module) {
       .def("__init__", build, needed, needed, needed, needed, may_be_none, may_be_none, needed)
       .def("search", search, may_be_none, may_be_none, may_be_none, needed, needed, needed, needed, needed)
       .def("search_all", search_all)
+      .def("search_self", search_self, may_be_none, may_be_none, needed, needed, needed, needed, needed)
       .def("tune", tune)
       .def("range_search", range_search, may_be_none, needed, needed, needed, needed)
       .def("near_duplicates", near_duplicates)

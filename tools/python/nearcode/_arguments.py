@@ -7,16 +7,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nearcode import _core
-from nearcode._codecs import _int32
 from nearcode._frameworks import Framework, common_stream, framework_of
+from nearcode._scalars import _count
 from nearcode._search import Array, DistanceType, _check_distance_type
 
 # An array of any framework, or a list, set or range.
 Integers: TypeAlias = Any
-
-
-def _count(name: str, value: int | None) -> int | None:
-    return None if value is None else _int32(name, value)
 
 
 class _Arguments:

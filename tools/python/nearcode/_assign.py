@@ -3,7 +3,7 @@
 from nearcode import _core
 from nearcode._contexts import context_for
 from nearcode._frameworks import common_stream, framework_of, framework_of_out
-from nearcode._search import Array, Metric, _integer
+from nearcode._search import Array, Metric
 
 
 def assign(
@@ -25,7 +25,7 @@ def assign(
         x: (heads, n, dimension), or (n, dimension) for the same rows under every head.
         out: an int64 array for the result, which is (heads, n), or (n,) if neither argument has heads.
     """
-    context = context_for(device, _integer("threads", threads), None)
+    context = context_for(device, threads, None)
     of_x, of_codebooks = framework_of(x), framework_of(codebooks)
     x, codebooks = of_x.accept(x, "rows"), of_codebooks.accept(codebooks, "codebooks")
     stream = common_stream(of_codebooks, codebooks, of_x.stream(x))

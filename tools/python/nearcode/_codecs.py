@@ -1,6 +1,5 @@
 """Codecs, which turn vectors into short codes and back."""
 
-import os
 from typing import Any
 
 import numpy as np
@@ -10,7 +9,8 @@ from nearcode import _core
 from nearcode._contexts import context_for
 from nearcode._frameworks import Framework, framework_of
 from nearcode._host import as_numpy
-from nearcode._search import Array, Metric, _integer
+from nearcode._scalars import Path, _path, _real, _seed, _sized
+from nearcode._search import Array, Metric
 
 
 class Codec:
@@ -44,7 +44,7 @@ class Codec:
         if dimension is None:
             runs = len(codebooks) if spec.lower().startswith("pq") else 1
             dimension = runs * codebooks.shape[-1] if rotation is None else len(turn)
-        dimension = _int32("dimension", dimension)
+        dimension = _sized("dimension", dimension)
         shape = tuple(_core.codebooks_shape(spec, dimension))
         if codebooks.shape != shape:
             raise ValueError(
@@ -52,7 +52,12 @@ class Codec:
                 f"expected {shape} for {spec} of dimension {dimension}"
             )
         self._codec = _core.Codec(
-            spec, dimension, _flat(codebooks), _flat(turn), _int32("beam", beam), float(parallel_weight)
+            spec,
+            dimension,
+            _flat(codebooks),
+            _flat(turn),
+            _sized("beam", beam),
+            _real("parallel_weight", parallel_weight),
         )
 
     @classmethod
@@ -65,7 +70,7 @@ class Codec:
         self, rows: Array, device: str = "auto", *, memory: int | str | None = None, threads: int = 0
     ) -> Array:
         """uint8 codes of shape (rows, code_bytes), of the rows' framework and on their device."""
-        context = context_for(device, _integer("threads", threads), memory)
+        context = context_for(device, threads, memory)
         framework = framework_of(rows)
         rows = framework.accept(rows, "vectors")
         matrix = _as_matrix(rows, "vectors", self.dimension)
@@ -87,9 +92,9 @@ class Codec:
 
         An `rq` codec can decode its first `stages` codebooks alone, from just the bytes that hold them.
         """
-        if stages is not None and _int32("stages", stages) < 1:
+        if stages is not None and _sized("stages", stages) < 1:
             raise ValueError(f"stages is {stages}; expected 1 or more")
-        context = context_for(device, _integer("threads", threads), memory)
+        context = context_for(device, threads, memory)
         framework = framework_of(codes)
         codes = framework.accept(codes, "codes")
         if type(framework) is Framework:
@@ -100,9 +105,9 @@ class Codec:
         self._codec.decode(context, export(matrix), export(rows), stages or 0, framework.stream(codes) or 0)
         return rows[0] if codes.ndim == 1 else rows
 
-    def save(self, path: str | os.PathLike[str]) -> None:
+    def save(self, path: Path) -> None:
         """Writes a file for `nearcode.load`. An older one stays whole until the new one is on the disk."""
-        self._codec.save(_host_context(), os.fspath(path))
+        self._codec.save(_host_context(), _path(path))
 
     def __getstate__(self) -> bytes:
         return self._codec.to_bytes(_host_context())
@@ -170,40 +175,27 @@ def train_codec(
         parallel_weight: how many times the error along a row counts, in place of the metric's choice.
     """
     seed = _seed(seed)
-    if sample is not None and _int32("sample", sample) < 1:
+    if sample is not None and _sized("sample", sample) < 1:
         raise ValueError(f"sample is {sample}; expected 1 or more")
     if parallel_weight == 0:
         raise ValueError("parallel_weight is 0; expected 1 or more")
-    context = context_for(device, _integer("threads", threads), memory)
+    weight = 0 if parallel_weight is None else _real("parallel_weight", parallel_weight)
+    context = context_for(device, threads, memory)
     framework = framework_of(rows)
     rows = framework.accept(rows, "vectors")
     if rows.ndim != 2:
         raise ValueError(f"the shape of the vectors is {tuple(rows.shape)}; expected (rows, dimension)")
-    options = (seed, sample or 0, str(metric), float(parallel_weight or 0), _int32("beam", beam))
+    options = (seed, sample or 0, str(metric), weight, _sized("beam", beam))
     stream = framework.stream(rows) or 0
     return Codec._holding(_core.train_codec(context, framework.export(rows), str(spec), *options, stream))
 
 
-def load_codec(path: str | os.PathLike[str]) -> Codec:
-    return Codec._holding(_core.Codec.load(_host_context(), os.fspath(path)))
+def load_codec(path: Path) -> Codec:
+    return Codec._holding(_core.Codec.load(_host_context(), _path(path)))
 
 
 def _host_context() -> _core.Context:
     return context_for("cpu", 0, None)
-
-
-def _seed(seed: int) -> int:
-    seed = _integer("seed", seed)
-    if not 0 <= seed < 2**64:
-        raise ValueError(f"seed is {seed}; expected 0 to 2**64 - 1")
-    return seed
-
-
-def _int32(name: str, value: int) -> int:
-    value = _integer(name, value)
-    if abs(value) >= 2**31:
-        raise ValueError(f"{name} is {value}; expected a count below 2**31")
-    return value
 
 
 def _flat(values: NDArray[Any]) -> NDArray[np.float32]:

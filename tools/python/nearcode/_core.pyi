@@ -92,6 +92,17 @@ class Index:
     def search_all(
         self, queries: object, k: int, distances: object, ids: object, stream: int, /
     ) -> Report: ...
+    def search_self(
+        self,
+        probes: int | None,
+        rerank: int | None,
+        rows: object,
+        k: int,
+        distances: object,
+        ids: object,
+        stream: int,
+        /,
+    ) -> Report: ...
     def tune(self, queries: object, recall: float, k: int, stream: int, /) -> _Tuning: ...
     def range_search(
         self, filter: Filter | None, queries: object, radius: float, output: object, stream: int, /

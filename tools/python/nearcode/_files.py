@@ -1,6 +1,5 @@
 """Files of vectors, in the formats that the command line reads."""
 
-import os
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, Literal, TypeAlias, TypedDict, Unpack, overload
 
@@ -9,9 +8,8 @@ from numpy.typing import DTypeLike, NDArray
 
 from nearcode import _core
 from nearcode._host import as_numpy
-from nearcode._search import _integer
+from nearcode._scalars import Path, _flag, _integer, _path, _sized
 
-Path: TypeAlias = str | os.PathLike[str]
 Labelled: TypeAlias = tuple[NDArray[Any], list[str] | None]
 
 
@@ -35,15 +33,16 @@ def read(
 def read(path: Path, *, with_labels: Literal[True], **options: Unpack[ReadOptions]) -> Labelled: ...
 def read(path: Path, *, with_labels: bool = False, **options: Unpack[ReadOptions]) -> NDArray[Any] | Labelled:
     """A file's vectors as a matrix of the type that it stores; `with_labels` adds its labels, or None."""
-    labelled = _unpack(options.get("dtype"), *_core.read(os.fspath(path), _read_options(**options)))
+    with_labels = _flag("with_labels", with_labels)
+    labelled = _unpack(options.get("dtype"), *_core.read(_path(path), _read_options(**options)))
     return labelled if with_labels else labelled[0]
 
 
 def read_batches(path: Path, rows: int = 65_536, **options: Unpack[ReadOptions]) -> Iterator[NDArray[Any]]:
     """A file's vectors, so many `rows` at a time, as `Index.search_batches` takes them."""
-    if _integer("rows", rows) < 1:
+    if _sized("rows", rows, 64) < 1:
         raise ValueError(f"rows is {rows}; expected 1 or more")
-    batches = _core.Batches(os.fspath(path), _read_options(**options))
+    batches = _core.Batches(_path(path), _read_options(**options))
     while len(batch := _unpack(options.get("dtype"), *batches.next(rows))[0]):
         yield batch
 
@@ -72,10 +71,12 @@ def write(
     usual = array.dtype
     if isinstance(given, np.ndarray) and given.dtype.kind in "iu":
         usual = given.dtype
+    if not isinstance(labels, Iterable | None):
+        raise TypeError(f"labels is {labels!r}; expected one for each row")
     texts = None if labels is None else [_encode(label) for label in labels]
     if texts is not None and len(texts) != len(array):
         raise ValueError(f"there are {len(texts)} labels; expected {len(array)}, one for each row")
-    _core.write(os.fspath(path), array, texts, _type_name(dtype) or "", usual.name, bool(round))
+    _core.write(_path(path), array, texts, _type_name(dtype) or "", usual.name, _flag("round", round))
 
 
 def _encode(label: object) -> bytes:
@@ -85,7 +86,16 @@ def _encode(label: object) -> bytes:
 def _type_name(dtype: DTypeLike | None) -> str | None:
     if dtype is None:
         return None
-    return "bfloat16" if isinstance(dtype, str) and dtype == "bfloat16" else np.dtype(dtype).name
+    try:
+        return "bfloat16" if isinstance(dtype, str) and dtype == "bfloat16" else np.dtype(dtype).name
+    except TypeError:
+        raise TypeError(f"dtype is {dtype!r}; expected an element type such as 'float32'") from None
+
+
+def _column_names(columns: Sequence[int | str] | int | str) -> list[str]:
+    """As the command line spells them, which counts from 1."""
+    each = columns if isinstance(columns, Iterable) and not isinstance(columns, str) else [columns]
+    return [c if isinstance(c, str) else str(_integer("one of label_columns", c) + 1) for c in each]
 
 
 def _read_options(
@@ -98,17 +108,16 @@ def _read_options(
     label_columns: Sequence[int | str] | int | str | None = None,
     decimal: str | None = None,
 ) -> _core.ReadOptions:
-    start = _integer("start", start)
-    if stop is not None and _integer("stop", stop) < start:
+    start = _sized("start", start, 64)
+    if stop is not None and _sized("stop", stop, 64) < start:
         raise ValueError(f"stop is {stop}; expected {start} or more")
     if decimal not in (None, ".", ","):
         raise ValueError(f"decimal is {decimal!r}; expected '.' or ','")
     if header not in (None, True, False) or type(header) is int:  # to pandas, 0 means that there is one
         raise TypeError(f"header is {header!r}; expected True, False or None")
-    columns = [label_columns] if isinstance(label_columns, int | str) else label_columns
-    names = None if columns is None else [c if isinstance(c, str) else str(c + 1) for c in columns]
+    names = None if label_columns is None else _column_names(label_columns)
     limit = None if stop is None else stop - start
-    return _core.ReadOptions(start, limit, format, _type_name(dtype), header, names, decimal)
+    return _core.ReadOptions(start, limit, str(format), _type_name(dtype), header, names, decimal)
 
 
 def _unpack(

@@ -42,7 +42,8 @@ def refuse_as_integers(dtype: object, what: str) -> NoReturn:
 
 
 def _refuse_masked(data: Any, what: str) -> None:
-    if np.ma.is_masked(data):
+    # To name `np.ma` imports it, which takes milliseconds.
+    if "numpy.ma" in sys.modules and np.ma.is_masked(data):
         raise ValueError(f"some values of the {what} are masked; expected a number in every place")
 
 

@@ -1,7 +1,6 @@
 """An index: its searches, its updates and its file."""
 
 import functools
-import os
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple, Self, TypeAlias, TypedDict, Unpack
 
@@ -9,20 +8,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nearcode import _core
-from nearcode._arguments import Integers, _Arguments, _Batch, _count, _joined, _RangeOutput
-from nearcode._codecs import Codec, _int32, _seed
+from nearcode._arguments import Integers, _Arguments, _Batch, _joined, _RangeOutput
+from nearcode._codecs import Codec
 from nearcode._contexts import context_for
-from nearcode._files import Path
 from nearcode._frameworks import framework_of
-from nearcode._search import (
-    Array,
-    DistanceType,
-    Metric,
-    _check_distance_type,
-    _check_row_count,
-    _integer,
-    _run,
-)
+from nearcode._scalars import Path, _count, _flag, _integer, _path, _real, _seed, _sized
+from nearcode._search import Array, DistanceType, Metric, _check_distance_type, _check_row_count, _run
 
 # The arguments of `context_for`.
 _Place: TypeAlias = tuple[str, int, int | str | None]
@@ -94,16 +85,18 @@ class Index:
         route: str = "auto",
         precision: str = "auto",
     ) -> None:
-        self._place: _Place = str(device), _integer("threads", threads), memory
+        self._place: _Place = str(device), threads, memory
         context = context_for(*self._place)
-        options = _core.IndexOptions(str(metric), bool(borrow), str(route), str(precision))
+        options = _core.IndexOptions(str(metric), _flag("borrow", borrow), str(route), str(precision))
         call = _Arguments(rows, "base")
         _check_row_count(call.vectors)
         tags = call.integers(ids, "ids"), call.labels(labels)
         if not isinstance(codec, str | Codec | None):
             raise TypeError(f"codec is {codec!r}; expected a spec such as 'pq32', or a Codec")
         spec, trained = (None, codec._codec) if isinstance(codec, Codec) else (codec, None)
-        approximation = _core.Approximation(*call.lists(lists), spec, trained, bool(keep_rows), _seed(seed))
+        approximation = _core.Approximation(
+            *call.lists(lists), spec, trained, _flag("keep_rows", keep_rows), _seed(seed)
+        )
         self._index = _core.Index(context, call.export(), options, approximation, *tags, call.stream or 0)
 
     def search(
@@ -164,13 +157,31 @@ class Index:
                 raise
             yield results
 
+    def search_self(
+        self,
+        k: int = 10,
+        *,
+        distance_type: DistanceType = "float32",
+        probes: int | None = None,
+        rerank: int | None = None,
+    ) -> tuple[NDArray[Any], NDArray[np.int64]]:
+        """The `k` nearest other rows of each row, in the order of `ids()`. It holds a copy of the rows."""
+        index = self.snapshot()
+        search = functools.partial(
+            index._index.search_self, _count("probes", probes), _count("rerank", rerank)
+        )
+        rows = index.get(index.ids())
+        return _run(search, framework_of(rows), rows, k, distance_type, None)[:2]
+
     def tune(self, queries: Array, recall: float = 0.99, k: int = 10) -> Tuning:
         """Makes the defaults the cheapest settings that give such queries this recall, and returns them.
 
         They are saved with the index. A thousand queries are plenty. An exact index stays as it is.
         """
         call = _Arguments(queries, "queries")
-        return Tuning(*self._index.tune(call.export(), float(recall), _int32("k", k), call.stream or 0))
+        return Tuning(
+            *self._index.tune(call.export(), _real("recall", recall), _sized("k", k), call.stream or 0)
+        )
 
     def range_search(
         self,
@@ -241,7 +252,7 @@ class Index:
         call = _Arguments(rows, "new rows")
         _check_row_count(call.vectors)
         tags = call.integers(ids, "ids"), call.labels(labels)
-        first = self._index.add(call.export(), *tags, bool(replace), call.stream or 0)
+        first = self._index.add(call.export(), *tags, _flag("replace", replace), call.stream or 0)
         return first + np.arange(call.count()) if ids is None else ids
 
     def remove(self, ids: Integers) -> int:
@@ -281,7 +292,7 @@ class Index:
 
     def save(self, path: Path) -> None:
         """Writes a file for `nearcode.load` and the command line. It appears whole or not at all."""
-        self._index.save(os.fspath(path))
+        self._index.save(_path(path))
 
     def __len__(self) -> int:
         return self._index.size
@@ -362,7 +373,7 @@ class Index:
 
     def _radius(self, radius: float | None, min_similarity: float | None) -> float:
         if radius is not None and min_similarity is None:
-            return float(radius)
+            return _real("radius", radius)
         if radius is None and min_similarity is not None:
-            return self._index.radius_of_similarity(float(min_similarity))
+            return self._index.radius_of_similarity(_real("min_similarity", min_similarity))
         raise TypeError(f"radius is {radius} and min_similarity is {min_similarity}; expected one of them")

@@ -9,7 +9,8 @@ import numpy as np
 from nearcode import _core
 from nearcode._contexts import context_for
 from nearcode._frameworks import common_stream, framework_of
-from nearcode._search import Array, _integer
+from nearcode._scalars import _flag, _seed, _within
+from nearcode._search import Array
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -60,8 +61,9 @@ def kmeans(
         labels: if false, the last pass over the rows is saved, and every field but the centroids is None.
         progress: called with the share of the work that is done. An exception from it stops the training.
     """
-    context = context_for(device, _integer("threads", threads), memory)
-    seed = _within("seed", seed, 0, 2**64 - 1)
+    context = context_for(device, threads, memory)
+    seed = _seed(seed)
+    labels = _flag("labels", labels)
     passes = -1 if iterations is None else _within("iterations", iterations, 0, _core.max_rows)
     if progress is not None and not callable(progress):
         raise TypeError(f"progress is {progress!r}; expected a function of the share that is done")
@@ -106,8 +108,8 @@ def kmeans(
         seed,
         str(method),
         passes,
-        bool(spherical),
-        bool(revive),
+        _flag("spherical", spherical),
+        _flag("revive", revive),
         progress,
         stream or 0,
     )
@@ -117,9 +119,3 @@ def kmeans(
         return KMeans(centroids, framework.native_ids(ids), *fits[0])
     inertia = np.array([fit[0] for fit in fits], np.float64)
     return KMeans(centroids, framework.native_ids(ids), inertia, np.array([fit[1] for fit in fits], np.int64))
-
-
-def _within(name: str, value: int, least: int, most: int) -> int:
-    if not least <= (value := _integer(name, value)) <= most:
-        raise ValueError(f"{name} is {value}; expected {least} to {most}")
-    return value

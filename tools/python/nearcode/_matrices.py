@@ -7,7 +7,8 @@ from numpy.exceptions import RankWarning
 from nearcode import _core
 from nearcode._contexts import context_for
 from nearcode._frameworks import common_stream, framework_of, framework_of_out
-from nearcode._search import Array, DistanceType, Metric, _integer
+from nearcode._scalars import _flag, _real
+from nearcode._search import Array, DistanceType, Metric
 
 
 def pairwise(
@@ -31,7 +32,7 @@ def pairwise(
         out: a contiguous array to fill and return, on any device. A memory map puts the result in a file.
         device, memory, threads: as for `Index`.
     """
-    context = context_for(device, _integer("threads", threads), memory)
+    context = context_for(device, threads, memory)
     of_a = framework_of(a)
     a = of_a.accept(a, "array a")
     of_b = of_a if b is None else framework_of(b)
@@ -82,7 +83,9 @@ def least_squares(
         return_ranks: return the coefficients and each model's rank.
         device, memory, threads: as for `Index`.
     """
-    context = context_for(device, _integer("threads", threads), memory)
+    context = context_for(device, threads, memory)
+    cutoff = None if cutoff is None else _real("cutoff", cutoff)
+    return_ranks = _flag("return_ranks", return_ranks)
     of_x, of_y = framework_of(x), framework_of(y)
     x, y = of_x.accept(x, "array x"), of_y.accept(y, "array y")
     if x.ndim not in (2, 3) or y.ndim > x.ndim or tuple(y.shape[: x.ndim - 1]) != tuple(x.shape[:-1]):

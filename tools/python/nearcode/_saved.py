@@ -1,14 +1,12 @@
 """Loading what `save` wrote."""
 
-import os
 from typing import Any
 
 from nearcode import _core
 from nearcode._codecs import load_codec
 from nearcode._contexts import context_for
-from nearcode._files import Path
 from nearcode._index import Index
-from nearcode._search import _integer
+from nearcode._scalars import Path, _flag, _path
 
 
 def load(
@@ -24,7 +22,7 @@ def load(
     The other arguments are those of `Index`, and do not matter to a codec. With `borrow`, an index that has
     a codec reads its rows and codes from the mapped file, which must then not be changed in place.
     """
-    if _core.saved_kind(os.fspath(path)) == "codec":
+    if _core.saved_kind(_path(path)) == "codec":
         return load_codec(path)
-    place = str(device), _integer("threads", threads), memory
-    return Index._wrap(_core.load_index(context_for(*place), os.fspath(path), bool(borrow)), place)
+    place = str(device), threads, memory
+    return Index._wrap(_core.load_index(context_for(*place), _path(path), _flag("borrow", borrow)), place)

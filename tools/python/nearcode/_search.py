@@ -1,14 +1,13 @@
 """Exact search with no index to keep, and what it shares with an index."""
 
 import functools
-import itertools
-import operator
 from collections.abc import Callable
 from typing import Any, Literal, TypeAlias
 
 from nearcode import _core
 from nearcode._contexts import context_for
 from nearcode._frameworks import Framework, common_stream, framework_of
+from nearcode._scalars import _sized, _within
 
 # An array of NumPy, PyTorch, CuPy or JAX, a list, or an Arrow column. They share no static type.
 Array: TypeAlias = Any
@@ -28,7 +27,7 @@ def search(
     distance_type: DistanceType = "float32",
 ) -> tuple[Array, Array]:
     """One search with no index to keep. The arguments and results are those of `Index` and its `search`."""
-    context = context_for(device, _integer("threads", threads), memory)
+    context = context_for(device, threads, memory)
     of_rows, of_queries = framework_of(rows), framework_of(queries)
     rows, queries = of_rows.accept(rows, "base"), of_queries.accept(queries, "queries")
     stream = common_stream(of_rows, rows, of_queries.stream(queries))
@@ -47,7 +46,7 @@ def search_self(
     distance_type: DistanceType = "float32",
 ) -> tuple[Array, Array]:
     """The `k` nearest other rows of each row. A row is left out by its id, so its duplicates are found."""
-    context = context_for(device, _integer("threads", threads), memory)
+    context = context_for(device, threads, memory)
     framework = framework_of(rows)
     rows = framework.accept(rows, "base")
     _check_row_count(rows)
@@ -69,21 +68,14 @@ def explain(
 ) -> str:
     """The device and the passes that a search of this shape from host memory would take, a line each."""
     options = _core.IndexOptions(str(metric), False, str(route), str(precision))
-    context = context_for(device, _integer("threads", threads), None)
+    context = context_for(device, threads, None)
     shape = {"rows": rows, "dimension": dimension, "queries": queries, "k": k}
-    return _core.explain(context, options, *itertools.starmap(_integer, shape.items()))
+    return _core.explain(context, options, *(_sized(name, count, 64) for name, count in shape.items()))
 
 
 def devices() -> list[_core.DeviceInfo]:
     """The CPU, then every usable GPU."""
     return _core.devices()
-
-
-def _integer(name: str, value: int) -> int:
-    try:
-        return operator.index(value)
-    except TypeError:
-        raise TypeError(f"{name} is {value!r}; expected an integer") from None
 
 
 def _check_row_count(base: Array) -> None:
@@ -106,9 +98,7 @@ def _run(
     stream: int | None,
 ) -> tuple[Array, Array, _core.Report]:
     """Makes the arrays for the results, and has `call` fill them."""
-    k = _integer("k", k)
-    if not 1 <= k <= _core.max_rows:  # before it sizes an array
-        raise ValueError(f"k is {k}; expected 1 to {_core.max_rows}")
+    k = _within("k", k, 1, _core.max_rows)  # before it sizes an array
     _check_distance_type(distance_type)
     shape = (queries.shape[0], k) if queries.ndim == 2 else (k,)
     distances, ids = framework.empty_results(queries, shape, distance_type == "float64")
