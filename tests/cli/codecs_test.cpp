@@ -62,8 +62,8 @@ TEST_F(CodecCommands, CountRowsAcrossBatches) {
   values.back() = NAN;
   save("bad.npy", npy_file<float>("<f4", "(130, 65536)", values));
   output_of("nearcode train good.npy --codec sq4 -o codec");
-  EXPECT_TRUE(
-      mentions(output_of("nearcode encode codec good.npy -o codes.npy"), {"rows: 130\n", "error: 0\n"}));
+  EXPECT_TRUE(mentions(output_of("nearcode encode codec good.npy -o codes.npy"),
+                       {"rows: 130\n", "error: 0, on 6 of the rows\n"}));
   expect_failure("nearcode encode codec bad.npy -o other.npy", 2, {"bad.npy: row 129 holds nan"});
   EXPECT_EQ(listing(), (Names{"bad.npy", "codec", "codes.npy", "good.npy", "rows.csv"}));
 }

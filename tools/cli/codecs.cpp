@@ -3,7 +3,9 @@
 #include <fmt/format.h>
 
 #include "datasets/file.hpp"
+#include "datasets/format.hpp"
 #include "datasets/matrix_file.hpp"
+#include "index/file/reader.hpp"
 #include "kernels/elements.hpp"
 #include "nearcode/kmeans.hpp"
 #include "tools/cli/reading.hpp"
@@ -31,13 +33,43 @@ class MeasuringEncoder {
   MeasuringEncoder(const Context& context, const Codec& codec)
       : context_(context), codec_(codec), sums_(codec.dimension()), squares_(codec.dimension()) {}
 
-  /// The codes are valid until the next call.
-  Vectors encode(const Vectors& rows) {
-    const std::int64_t dimension = rows.dimension;
+  /// It measures one row in every `step`. The codes are valid until the next call.
+  Vectors encode(const Vectors& rows, std::int64_t step = 1) {
     codes_.resize(rows.rows * codec_.code_bytes());
-    decoded_.resize(rows.rows * dimension);
     const MatrixView<std::uint8_t> codes{codes_.data(), rows.rows, codec_.code_bytes()};
     codec_.encode(context_, rows, codes);
+    measure(every(step, rows), every(step, codes));
+    rows_ += rows.rows;
+    return codes;
+  }
+
+  [[nodiscard]] std::int64_t rows() const { return rows_; }
+
+  /// There must have been rows.
+  [[nodiscard]] std::string describe_error() const {
+    const auto count = static_cast<double>(measured_);
+    double error = 0;
+    double variance = 0;
+    for (std::size_t i = 0; i < sums_.size(); ++i) {
+      error += errors_[i] / count;
+      variance += (squares_[i] - sums_[i] * sums_[i] / count) / count;
+    }
+    std::string text = fmt::format("{:.6g}", error);
+    if (variance > 0) text += fmt::format(", {:.3g}% of the variance", 100 * error / variance);
+    if (measured_ < rows_) text += fmt::format(", on {} of the rows", measured_);
+    return text;
+  }
+
+ private:
+  static Vectors every(std::int64_t step, Vectors rows) {
+    rows.rows = divide_up(rows.rows, step);
+    rows.row_stride *= step;
+    return rows;
+  }
+
+  void measure(const Vectors& rows, const Vectors& codes) {
+    const std::int64_t dimension = rows.dimension;
+    decoded_.resize(rows.rows * dimension);
     codec_.decode(context_, codes, {decoded_.data(), rows.rows, dimension});
     if (origin_.empty()) origin_.assign(decoded_.begin(), decoded_.begin() + dimension);
     errors_.resize(dimension);
@@ -47,31 +79,15 @@ class MeasuringEncoder {
       sums_[i] += value - origin_[i];
       squares_[i] += (value - origin_[i]) * (value - origin_[i]);
     });
-    rows_ += rows.rows;
-    return codes;
+    measured_ += rows.rows;
   }
 
-  [[nodiscard]] std::int64_t rows() const { return rows_; }
-
-  /// There must have been rows.
-  [[nodiscard]] std::string describe_error() const {
-    const auto count = static_cast<double>(rows_);
-    double error = 0;
-    double variance = 0;
-    for (std::size_t i = 0; i < sums_.size(); ++i) {
-      error += errors_[i] / count;
-      variance += (squares_[i] - sums_[i] * sums_[i] / count) / count;
-    }
-    if (variance <= 0) return fmt::format("{:.6g}", error);
-    return fmt::format("{:.6g}, {:.3g}% of the variance", error, 100 * error / variance);
-  }
-
- private:
   const Context& context_;
   const Codec& codec_;
   std::vector<std::uint8_t> codes_;
   std::vector<float> decoded_;
   std::int64_t rows_ = 0;
+  std::int64_t measured_ = 0;
   // For each column. Sums are about a point near the rows, which keeps the variance's digits.
   std::vector<double> origin_;
   std::vector<double> errors_;
@@ -186,11 +202,20 @@ Vectors as_bytes(const datasets::VectorReader& reader, const Vectors& codes, std
   return MatrixView<std::uint8_t>{memory.data(), codes.rows, codes.dimension};
 }
 
+Codec load_codec(const Context& context, const std::filesystem::path& path) {
+  if (std::filesystem::is_regular_file(path) && datasets::format_of(path) && !file::kind_of(path)) {
+    datasets::refuse(path,
+                     "it is not a codec; if it holds centroids, nearcode search -k 1 finds the nearest "
+                     "to each vector");
+  }
+  return Codec::load(context, path);
+}
+
 /// What `encode` and `decode` share: a codec, and a file that streams through it into another.
 struct Coding {
   Coding(const CodingArguments& arguments, const char* task)
       : context(Context(arguments.context).with_cancellation(DeferredInterrupt::is_pending)),
-        codec(Codec::load(context, arguments.codec)),
+        codec(load_codec(context, arguments.codec)),
         progress(std::in_place, task),
         reader(datasets::open_vectors(arguments.input.path, watched(arguments.input.options, *progress))) {}
 
@@ -240,8 +265,10 @@ void run_encode(const CodingArguments& arguments) {
   }
   MeasuringEncoder encoder(coding.context, codec);
   coding.stream(arguments, codec.code_bytes(), "uint8", [&](const Vectors& rows, std::int64_t first) {
+    // Measuring takes longer than encoding, so a large file is sampled, at a step that few periods share.
+    const bool is_large = first > 0 || rows.rows == batch_rows(codec);
     try {
-      return encoder.encode(rows);
+      return encoder.encode(rows, is_large ? 31 : 1);
     } catch (const InvalidInput&) {
       refuse_bad_row(reader, rows, first);
       throw;
