@@ -83,27 +83,35 @@ bool is_name(std::string_view cell) {
          cell.find_first_of("0123456789") == std::string_view::npos;
 }
 
-/// The first line may be the column's name.
-std::vector<std::int64_t> read_text(text::Lines lines) {
-  std::vector<std::int64_t> values;
-  bool is_first = true;
+/// Each comes without its line end, while `lines.number()` is its own.
+template <class Take>
+void for_each_line(text::Lines& lines, const Take& take) {
   while (!lines.window().empty() || lines.widen()) {
     const std::string_view window = lines.window();
     const auto length =
         static_cast<std::size_t>(std::ranges::find_if(window, text::is_line_end) - window.begin());
-    if (const std::string_view cell = trimmed(window.substr(0, length)); !cell.empty() && cell[0] != '#') {
-      if (const auto value = integer_in(cell)) {
-        values.push_back(*value);
-      } else if (!is_first || !is_name(cell)) {
-        refuse(
-            lines.file().path(),
-            fmt::format("line {} is '{}'; expected a .npy file, or on each line one integer that int64 holds",
-                        lines.number(), text::escape_controls(cell.substr(0, 40))));
-      }
-      is_first = false;
-    }
+    take(window.substr(0, length));
     lines.drop(length + text::line_end_length(window.substr(length)), 1);
   }
+}
+
+/// The first line may be the column's name.
+std::vector<std::int64_t> read_text(text::Lines lines) {
+  std::vector<std::int64_t> values;
+  bool is_first = true;
+  for_each_line(lines, [&](std::string_view line) {
+    const std::string_view cell = trimmed(line);
+    if (cell.empty() || cell[0] == '#') return;
+    if (const auto value = integer_in(cell)) {
+      values.push_back(*value);
+    } else if (!is_first || !is_name(cell)) {
+      refuse(
+          lines.file().path(),
+          fmt::format("line {} is '{}'; expected a .npy file, or on each line one integer that int64 holds",
+                      lines.number(), text::escape_controls(cell.substr(0, 40))));
+    }
+    is_first = false;
+  });
   return values;
 }
 
@@ -114,6 +122,15 @@ std::vector<std::int64_t> read_integers(const std::filesystem::path& path) {
   if (file.size() == 0) return {};
   if (file.text(0, npy_magic.size()) == npy_magic) return read_npy(file);
   return read_text(text::Lines(std::move(file)));
+}
+
+std::vector<std::string> read_lines(const std::filesystem::path& path) {
+  InputFile file(std::make_unique<InputStream>(path, [] {}));
+  if (file.size() == 0) return {};
+  text::Lines lines(std::move(file));
+  std::vector<std::string> texts;
+  for_each_line(lines, [&](std::string_view line) { texts.emplace_back(line); });
+  return texts;
 }
 
 }  // namespace nearcode::datasets

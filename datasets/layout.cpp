@@ -144,6 +144,7 @@ std::string guess_content(const InputFile& file, std::optional<Family> expected)
       Signature{"\x1f\x8b\x08", "gzip data, whose name must end in .gz"},
       Signature{"PK\x03\x04", "a zip or .npz archive, which must be unpacked first"},
       Signature{"\x89HDF", "an HDF5 file"},
+      Signature{"NEARCODE", "a saved index or codec, not a file of vectors"},
       Signature{"PAR1", "Parquet, whose columns the Python package takes from pyarrow"},
       Signature{"ARROW1", "an Arrow file, whose columns the Python package takes from pyarrow"},
       Signature{"version https://git-lfs", "a Git LFS pointer to the real file"},

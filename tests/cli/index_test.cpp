@@ -69,6 +69,32 @@ TEST_F(IndexCommands, Filters) {
   EXPECT_EQ(content("found.csv"), "1\n-1\n2\n");
 }
 
+TEST_F(IndexCommands, TextsBesideTheVectors) {
+  save("texts.txt", "\xEF\xBB\xBF# a \"cat\", sitting\r\n\r\n=1+\t1");
+  const std::string table =
+      "query\trank\tid\tsqeuclidean\tlabel\n0\t0\t0\t4\t# a \"cat\", sitting\n0\t1\t2\t49\t'=1+\\t1\n"
+      "0\t2\t1\t100\t\n";
+  EXPECT_EQ(output_of(search + "-k 3 --query-rows 1 --row-texts texts.txt"), table);
+  output_of("nearcode build base.npy --row-texts texts.txt -o saved");
+  EXPECT_EQ(output_of("nearcode search saved queries.fvecs -k 3 --query-rows 1"), table);
+  expect_failure(search + "--row-texts animals.csv", 2, {"animals.csv", "4 lines; expected 3"});
+  expect_failure(search + "--row-texts texts.txt --ids texts.txt", 2, {"texts.txt"});
+  expect_failure("nearcode build base.npy --row-texts texts.txt -o texts.txt", 2, {"texts.txt"});
+}
+
+TEST_F(IndexCommands, WhatCannotApplyIsRefused) {
+  output_of("nearcode build base.npy --lists 2 -o saved");
+  for (const std::string base : {"base.npy", "saved"}) {
+    expect_failure("nearcode build " + base + " --seed 3 -o again", 2, {"--seed", "--lists or --codec"});
+    expect_failure("nearcode build " + base + " --labels ids.txt -o again", 2, {"--labels", "--row-texts"});
+  }
+  expect_failure("nearcode convert base.npy base.csv --labels ids.txt", 2, {"--labels", "only text"});
+  expect_failure("nearcode search saved --self --row-texts ids.txt", 2, {"saved index"});
+  expect_failure("nearcode convert saved back.npy", 2, {"saved index"});
+  expect_failure("nearcode train saved --codes 2 -o centroids.npy", 2, {"saved index"});
+  expect_failure("nearcode encode base.npy queries.fvecs -o codes.npy", 2, {"base.npy", "search -k 1"});
+}
+
 TEST_F(IndexCommands, ListsAsProgramsSaveThem) {
   const std::string with_list = search + "-k 1 --allow list";
   for (const char* list :

@@ -18,7 +18,8 @@ add_executable(nearcode_cli
   main.cpp
   pairwise.cpp
   search.cpp
-  shards.cpp)
+  shards.cpp
+  values.cpp)
 # The library's code is linked in, so the program runs from wherever it is copied. A wheel holds that code once.
 if(SKBUILD)
   target_link_libraries(nearcode_cli PRIVATE nearcode_settings nearcode CLI11::CLI11)

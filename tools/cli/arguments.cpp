@@ -1,10 +1,6 @@
-// The command line's grammar. CLI11 is slow to compile, so only this file includes it.
+// The grammar of each command.
 #include <fmt/format.h>
 
-#include <CLI/CLI.hpp>
-#include <charconv>
-#include <cmath>
-#include <limits>
 #include <sstream>
 
 #include "tools/cli/codecs.hpp"
@@ -12,138 +8,10 @@
 #include "tools/cli/evaluation.hpp"
 #include "tools/cli/help.hpp"
 #include "tools/cli/launch.hpp"
+#include "tools/cli/options.hpp"
 
 namespace nearcode::cli {
 namespace {
-
-/// An option whose text `parse` turns into `target`.
-template <class Target, class Parse>
-CLI::Option* add_value(CLI::App& command, const std::string& name, const std::string& placeholder,
-                       Target& target, Parse parse, const std::string& help) {
-  const auto store = [&target, parse, name](const std::string& text) {
-    try {
-      target = parse(text);
-    } catch (const InvalidInput& error) {
-      throw CLI::ValidationError(name, error.what());
-    }
-  };
-  return command.add_option_function<std::string>(name, store, help)->type_name(placeholder);
-}
-
-/// A decimal number from `least` to `most`. CLI11's own would read 010 as eight.
-template <class Integer>
-auto whole_number(Integer least, Integer most = std::numeric_limits<Integer>::max()) {
-  return [=](const std::string& text) {
-    Integer value = 0;
-    const char* end = text.data() + text.size();
-    const auto [stop, error] = std::from_chars(text.data(), end, value);
-    if (error == std::errc() && stop == end && value >= least && value <= most) return value;
-    const std::string top = most == std::numeric_limits<Integer>::max() ? "up" : fmt::format("to {}", most);
-    throw InvalidInput(
-        fmt::format("the value is '{}'; expected a whole number from {} {}", text, least, top));
-  };
-}
-
-std::filesystem::path parse_path(const std::string& text) {
-  if (text.empty()) throw InvalidInput("the name is empty; expected a file");
-  return text;
-}
-
-ElementType parse_distance_type(const std::string& text) {
-  const ElementType type = parse_element_type(text);
-  if (type == ElementType::float32 || type == ElementType::float64) return type;
-  throw InvalidInput(fmt::format("the distance type is '{}'; expected float32 or float64", text));
-}
-
-std::vector<CLI::Option*> add_context_options(CLI::App& command, ContextOptions& options) {
-  return {add_value(command, "--device", "DEVICE", options.device, parse_device,
-                    "auto (default), cpu, cuda or cuda:N"),
-          add_value(command, "--threads", "N", options.threads, whole_number(0),
-                    "The most CPU threads to compute on (default: every core)")};
-}
-
-std::vector<CLI::Option*> add_settings(CLI::App& command, SearchSettings& settings) {
-  std::vector<CLI::Option*> options = {
-      add_value(command, "-k", "N", settings.k, whole_number<std::int64_t>(1, max_rows),
-                "How many rows to find for each query (default 10)"),
-      add_value(command, "--metric", "METRIC", settings.index.metric, parse_metric,
-                "sqeuclidean (default), euclidean, cosine, inner_product, manhattan or hamming")};
-  for (CLI::Option* option : add_context_options(command, settings.context)) options.push_back(option);
-  options.push_back(add_value(command, "--route", "ROUTE", settings.index.route, parse_route,
-                              "Force the kernels: wgmma, mma, cublas, direct or highway"));
-  options.push_back(add_value(command, "--precision", "TYPE", settings.index.precision, parse_precision,
-                              "Force the first pass: int8, float16, float32 or float64"));
-  return options;
-}
-
-bool parse_yes_or_no(const std::string& text) {
-  if (text == "yes" || text == "no") return text == "yes";
-  throw InvalidInput(fmt::format("the value is '{}'; expected yes or no", text));
-}
-
-char parse_decimal_mark(const std::string& text) {
-  if (text == "." || text == ",") return text[0];
-  throw InvalidInput(fmt::format("the value is '{}'; expected '.' or ','", text));
-}
-
-std::vector<std::string> parse_columns(const std::string& text) {
-  std::vector<std::string> columns;
-  std::istringstream list(text == "none" ? "" : text);
-  for (std::string column; std::getline(list, column, ',');) columns.push_back(column);
-  return columns;
-}
-
-/// FIRST:END, as in Python. Either may be left out.
-void parse_range(const std::string& text, datasets::ReadOptions& options) {
-  const std::size_t colon = text.find(':');
-  if (colon == std::string::npos) {
-    throw InvalidInput(fmt::format("--rows is '{}'; expected FIRST:END, such as 0:1000", text));
-  }
-  if (colon > 0) options.first_row = whole_number<std::int64_t>(0)(text.substr(0, colon));
-  if (colon + 1 < text.size()) {
-    options.row_limit = whole_number(options.first_row)(text.substr(colon + 1)) - options.first_row;
-  }
-}
-
-/// What a file may leave in doubt.
-void add_read_options(CLI::App& command, datasets::ReadOptions& options) {
-  for (CLI::Option* option :
-       {command
-            .add_option("--format", options.format,
-                        "An extension to go by in place of the name's, such as fvecs")
-            ->type_name("NAME"),
-        add_value(command, "--type", "TYPE", options.bin_type, parse_element_type,
-                  "The element type of plain .bin files, such as float32 or uint8"),
-        add_value(command, "--header", "yes|no", options.text.has_header, parse_yes_or_no,
-                  "Whether text starts with the names of its columns"),
-        add_value(command, "--labels", "COLUMNS", options.text.label_columns, parse_columns,
-                  "The label columns of text, by name or number from 1, such as 1,class; or none"),
-        add_value(command, "--decimal", "MARK", options.text.decimal_mark, parse_decimal_mark,
-                  "The decimal mark of text: . or ,"),
-        add_value(command, "--text-type", "TYPE", options.text.type, parse_element_type,
-                  "float32 or float64 (default: float32 if it keeps every digit)")}) {
-    option->group("Reading");
-  }
-}
-
-/// Queries are often typed or cut out, and lack the base's header and labels.
-void add_query_options(CLI::App& command, datasets::ReadOptions& options) {
-  for (CLI::Option* option :
-       {command.add_option("--query-format", options.format, "As --format, for QUERIES")->type_name("NAME"),
-        add_value(command, "--query-header", "yes|no", options.text.has_header, parse_yes_or_no,
-                  "As --header, for QUERIES"),
-        add_value(command, "--query-labels", "COLUMNS", options.text.label_columns, parse_columns,
-                  "As --labels, for QUERIES")}) {
-    option->group("Reading");
-  }
-}
-
-void inherit(datasets::ReadOptions& queries, const datasets::ReadOptions& base) {
-  queries.dataset = "test";
-  queries.bin_type = base.bin_type;
-  queries.text.decimal_mark = base.text.decimal_mark;
-  queries.text.type = base.text.type;
-}
 
 void add_convert(CLI::App& app, ConvertArguments& arguments) {
   CLI::App& command = *app.add_subcommand("convert", "Copy vectors into another format or type");
@@ -162,21 +30,6 @@ void add_convert(CLI::App& app, ConvertArguments& arguments) {
   command.add_flag("--drop-labels", arguments.drops_labels, "Leave out the labels");
   add_read_options(command, arguments.input.options);
   command.callback([&arguments] { run_convert(arguments); });
-}
-
-std::vector<CLI::Option*> add_tag_options(CLI::App& command, BaseArguments& base) {
-  return {add_value(command, "--row-ids", "FILE", base.row_ids, parse_path,
-                    "An id for each row of BASE (default: its position)"),
-          add_value(command, "--row-labels", "FILE", base.row_labels, parse_path,
-                    "An integer label for each row of BASE, in place of a text file's own")};
-}
-
-double parse_number(const std::string& text) {
-  double number = 0;
-  const char* end = text.data() + text.size();
-  const auto [stop, error] = std::from_chars(text.data(), end, number);
-  if (error == std::errc() && stop == end) return number;
-  throw InvalidInput(fmt::format("the value is '{}'; expected a number", text));
 }
 
 void add_approximation(CLI::App& command, BuildArguments& arguments) {
@@ -210,11 +63,12 @@ void add_build(CLI::App& app, BuildArguments& arguments) {
                                         "As for search; sqeuclidean by default");
   add_tag_options(command, arguments.base);
   add_context_options(command, arguments.context);
-  add_value(command, "--memory", "SIZE", arguments.context.memory_budget, parse_bytes,
-            "The most GPU memory, or CPU scratch memory, such as 256M");
+  add_memory_option(command, arguments.context);
   add_approximation(command, arguments);
   add_read_options(command, arguments.base.options);
-  command.callback([&arguments, metric] {
+  command.callback([&arguments, &command, metric] {
+    if (command.count("--seed") > 0 && command.count("--lists") + command.count("--codec") == 0)
+      throw CLI::RequiresError("--seed", "--lists or --codec");
     inherit(arguments.tuning_queries.options, arguments.base.options);
     arguments.base.has_metric = metric->count() > 0;
     run_build(arguments);
@@ -257,8 +111,7 @@ void add_search(CLI::App& app, SearchArguments& arguments) {
       command.add_flag("--self", arguments.is_self, "Find the nearest other rows of each row of BASE")
           ->excludes(queries);
   add_settings(command, arguments.settings);
-  add_value(command, "--memory", "SIZE", arguments.settings.context.memory_budget, parse_bytes,
-            "The most GPU memory, or CPU scratch memory, such as 256M");
+  add_memory_option(command, arguments.settings.context);
   CLI::Option* truth =
       add_value(command, "--truth", "FILE", arguments.truth, parse_path,
                 "Write ground truth: .ivecs (TEXMEX), .bin (big-ann) or .hdf5 (ann-benchmarks)");
@@ -309,8 +162,7 @@ void add_pairwise(CLI::App& app, PairwiseArguments& arguments) {
   add_value(command, "--distance-type", "TYPE", arguments.type, parse_distance_type,
             "float32 or float64 (default: float64 if A or B is)");
   add_context_options(command, arguments.context);
-  add_value(command, "--memory", "SIZE", arguments.context.memory_budget, parse_bytes,
-            "The most GPU memory, or CPU scratch memory, such as 256M");
+  add_memory_option(command, arguments.context);
   add_read_options(command, arguments.a.options);
   command.callback([&arguments] {
     arguments.b.options = arguments.a.options;
@@ -339,14 +191,6 @@ void add_info(CLI::App& app, InfoArguments& arguments) {
   command.callback([&arguments] { run_info(arguments); });
 }
 
-double parse_seconds(const std::string& text) {
-  double seconds = 0;
-  const char* end = text.data() + text.size();
-  if (std::from_chars(text.data(), end, seconds).ptr == end && seconds > 0 && std::isnormal(seconds))
-    return seconds;
-  throw InvalidInput(fmt::format("--seconds is '{}'; expected a number above 0", text));
-}
-
 void add_eval(CLI::App& app, EvalArguments& arguments) {
   CLI::App& command = *app.add_subcommand("eval", "Measure recall, speed and memory against a ground truth");
   command.footer(eval_footer);
@@ -363,8 +207,7 @@ void add_eval(CLI::App& app, EvalArguments& arguments) {
                                   ->description(
                                       "euclidean, sqeuclidean, cosine, inner_product, manhattan or hamming "
                                       "(default: the file's, or else euclidean)");
-  add_value(command, "--memory", "SIZE", arguments.settings.context.memory_budget, parse_bytes,
-            "The most GPU memory, or CPU scratch memory, such as 256M");
+  add_memory_option(command, arguments.settings.context);
   add_value(command, "--type", "TYPE", arguments.base.bin_type, parse_element_type,
             "The element type of plain .bin vectors");
   add_value(command, "--base-rows", "N", arguments.base.row_limit, whole_number<std::int64_t>(0),
@@ -392,19 +235,11 @@ void add_eval(CLI::App& app, EvalArguments& arguments) {
   });
 }
 
-float parse_weight(const std::string& text) {
-  float weight = 0;
-  const char* end = text.data() + text.size();
-  if (std::from_chars(text.data(), end, weight).ptr == end && weight >= 1) return weight;
-  throw InvalidInput(fmt::format("the value is '{}'; expected a number from 1 up", text));
-}
-
 void add_codec_settings(CLI::App& command, std::filesystem::path& output, ContextOptions& context,
                         datasets::ReadOptions& reading) {
   add_value(command, "-o,--output", "FILE", output, parse_path, "The file to write")->required();
   add_context_options(command, context);
-  add_value(command, "--memory", "SIZE", context.memory_budget, parse_bytes,
-            "The most GPU memory, or CPU scratch memory, such as 256M");
+  add_memory_option(command, context);
   add_read_options(command, reading);
 }
 

@@ -2,14 +2,13 @@
 
 #include <fmt/format.h>
 
-#include <charconv>
-
 #include "datasets/file.hpp"
 #include "datasets/integers.hpp"
 #include "datasets/matrix_file.hpp"
 #include "index/file/reader.hpp"
 #include "tools/cli/reading.hpp"
 #include "tools/cli/saving.hpp"
+#include "tools/cli/values.hpp"
 
 namespace nearcode::cli {
 
@@ -19,17 +18,33 @@ bool is_saved_index(const InputArguments& input) {
          (input.path.extension() == ".index" && input.options.format.empty());
 }
 
+void require_label_columns(const InputArguments& input, const datasets::Description& description) {
+  const auto& asked = input.options.text.label_columns;
+  if (!asked || asked->empty() || description.has_labels) return;
+  datasets::refuse(input.path,
+                   "--labels names columns, which only text has; search and build take a file of "
+                   "labels as --row-labels or --row-texts");
+}
+
 Base::Base(const BaseArguments& arguments) : arguments_(arguments) {
   if (!is_saved_index(arguments)) {
     loaded_ = load_watched("base", arguments.path, arguments.options);
-  } else if (arguments.row_ids || arguments.row_labels || arguments.options.row_limit) {
-    datasets::refuse(arguments.path,
-                     "it is a saved index; --row-ids, --row-labels and --base-rows are for vectors");
+    require_label_columns(arguments, loaded_->description);
+    if (arguments.row_texts) loaded_->labels = one_a_row(*arguments.row_texts, datasets::read_lines, "lines");
+  } else if (arguments.row_ids || arguments.row_labels || arguments.row_texts ||
+             arguments.options.row_limit || arguments.options.text.label_columns) {
+    datasets::refuse(
+        arguments.path,
+        "it is a saved index; --row-ids, --row-labels, --row-texts, --labels and --base-rows are "
+        "for vectors");
   }
 }
 
-std::vector<std::int64_t> Base::one_a_row(const std::filesystem::path& path, const char* what) const {
-  std::vector<std::int64_t> values = datasets::read_integers(path);
+template <class Value>
+std::vector<Value> Base::one_a_row(const std::filesystem::path& path,
+                                   std::vector<Value> (*read)(const std::filesystem::path&),
+                                   const char* what) const {
+  std::vector<Value> values = read(path);
   if (const auto limit = arguments_.options.row_limit; limit && std::ssize(values) > *limit)
     values.resize(*limit);
   if (std::ssize(values) != loaded_->vectors.rows) {
@@ -64,9 +79,9 @@ const Index& Base::build(const Context& context, const IndexOptions& options, bo
   std::vector<std::int64_t> ids;
   std::vector<std::int64_t> labels;
   RowTags tags;
-  if (arguments_.row_ids) tags.ids = ids = one_a_row(*arguments_.row_ids, "ids");
+  if (arguments_.row_ids) tags.ids = ids = one_a_row(*arguments_.row_ids, datasets::read_integers, "ids");
   if (arguments_.row_labels) {
-    tags.labels = labels = one_a_row(*arguments_.row_labels, "labels");
+    tags.labels = labels = one_a_row(*arguments_.row_labels, datasets::read_integers, "labels");
   } else if (!loaded_->labels.empty() && (needs_labels || tags.ids)) {
     tags.labels = labels = number_the_labels();
   }
@@ -95,9 +110,7 @@ std::function<std::string(std::int64_t)> Base::label_by_id(const Context& contex
 
 std::int64_t Base::number_of(const std::string& label) {
   if (names_.empty()) {
-    std::int64_t number = 0;
-    const auto [end, error] = std::from_chars(label.data(), label.data() + label.size(), number);
-    if (error == std::errc() && end == label.data() + label.size()) return number;
+    if (const auto number = number_in<std::int64_t>(label)) return *number;
     throw InvalidInput(
         fmt::format("a query has the label {:?}; expected an integer, as the rows have", label));
   }
@@ -112,9 +125,9 @@ std::int64_t Base::number_of(const std::string& label) {
 void run_build(const BuildArguments& arguments) {
   require_savable(arguments.output);
   const BaseArguments& input = arguments.base;
-  datasets::require_not_an_input(
-      arguments.output,
-      {input.path, input.row_ids.value_or(""), input.row_labels.value_or(""), arguments.tuning_queries.path});
+  datasets::require_not_an_input(arguments.output,
+                                 {input.path, input.row_ids.value_or(""), input.row_labels.value_or(""),
+                                  input.row_texts.value_or(""), arguments.tuning_queries.path});
   const DeferredInterrupt interrupt;
   const Context context = Context(arguments.context).with_cancellation(DeferredInterrupt::is_pending);
   Base base(input);

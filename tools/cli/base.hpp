@@ -11,6 +11,9 @@ namespace nearcode::cli {
 
 bool is_saved_index(const InputArguments& input);
 
+/// Refuses `--labels` for a file that has no columns to take them from.
+void require_label_columns(const InputArguments& input, const datasets::Description& description);
+
 class Base {
  public:
   /// Reads a file of vectors. A saved index waits for `build`, which knows the work that it is for.
@@ -32,7 +35,10 @@ class Base {
   std::int64_t number_of(const std::string& label);
 
  private:
-  std::vector<std::int64_t> one_a_row(const std::filesystem::path& path, const char* what) const;
+  template <class Value>
+  std::vector<Value> one_a_row(const std::filesystem::path& path,
+                               std::vector<Value> (*read)(const std::filesystem::path&),
+                               const char* what) const;
   std::vector<std::int64_t> number_the_labels();
 
   const BaseArguments& arguments_;

@@ -25,6 +25,7 @@ struct InputArguments {
 struct BaseArguments : InputArguments {
   std::optional<std::filesystem::path> row_ids;
   std::optional<std::filesystem::path> row_labels;
+  std::optional<std::filesystem::path> row_texts;
   bool has_metric = false;  ///< one was asked for, which a saved index must then have
 };
 

@@ -1,6 +1,6 @@
 #include <fmt/format.h>
 
-#include "tools/cli/commands.hpp"
+#include "tools/cli/base.hpp"
 #include "tools/cli/reading.hpp"
 
 namespace nearcode::cli {
@@ -11,6 +11,7 @@ void run_convert(const ConvertArguments& arguments) {
   const datasets::ReadOptions& reading = arguments.input.options;
   const auto reader = datasets::open_vectors(arguments.input.path, watched(reading, progress));
   const datasets::Description description = reader->description();
+  require_label_columns(arguments.input, description);
   const bool keeps_labels = description.has_labels && !arguments.drops_labels;
   const auto writer = datasets::write_vectors(arguments.output, reader->dimension(),
                                               {.type = arguments.type,

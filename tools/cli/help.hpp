@@ -37,6 +37,7 @@ unless it is tuned, its settings reach a recall of 0.95 on its own rows.
 
 Examples:
   nearcode build glove.txt --metric cosine -o glove.index
+  nearcode build sentences.npy --metric cosine --row-texts sentences.txt -o sentences.index
   nearcode build base.npy --row-ids ids.npy --row-labels shops.txt -o base.index
   nearcode build base.npy --lists 4096 --codec pq32 --tune sample.npy -o base.index)";
 

@@ -322,8 +322,8 @@ void search_into(datasets::ResultWriter* files, datasets::TruthWriter* truth,
 
 void run_search(const SearchArguments& arguments) {
   std::vector<std::filesystem::path> inputs = {arguments.base.path, arguments.queries.path};
-  for (const auto& list : {arguments.base.row_ids, arguments.base.row_labels, arguments.allow, arguments.deny,
-                           arguments.wanted_labels}) {
+  for (const auto& list : {arguments.base.row_ids, arguments.base.row_labels, arguments.base.row_texts,
+                           arguments.allow, arguments.deny, arguments.wanted_labels}) {
     if (list) inputs.push_back(*list);
   }
   if (const auto count = std::ranges::count(inputs, std::filesystem::path("-")); count > 1) {
