@@ -8,6 +8,8 @@
 #include <cmath>
 #include <set>
 
+#include "engine/cpu/workers.hpp"
+#include "engine/resources.hpp"
 #include "index/lists/probe.hpp"
 #include "index/lists/rerank.hpp"
 #include "index/live/rebuild.hpp"
@@ -109,7 +111,8 @@ class Trial {
     return !own_ids_.empty() && own_ids_[query] == id;
   }
 
-  /// Gives `take` each query's candidates but its own row, with their ordered final distances as keys.
+  /// Gives `take` each query's candidates but its own row, with keys that are at most its bar for the hits.
+  /// Without re-ranking they are the ordered distances.
   void search(std::int64_t probes, std::int64_t candidates, const TakeCandidates& take) const {
     const Site& site = filtered_.site();
     const std::int64_t width = candidates + spare_;
@@ -124,21 +127,38 @@ class Trial {
             std::ranges::remove_if(all, [&](const Candidate& one) { return is_own(first + query, one.id); });
         take(first + query, all.first(all.size() - own.size()));
       };
-      if (snapshot_.can_rerank()) {
-        rescore(site.context(), snapshot_, batch, found, [&](std::int64_t query, std::span<Candidate> all) {
-          for (Candidate& one : all)
-            one.key = ordered(kernels::distance_of(snapshot_.options.metric, one.key));
+      const auto pass_on_untied = [&](engine::cpu::Range part, int /*worker*/) {
+        std::vector<Candidate> all(width);
+        for (std::int64_t query = part.first; query < part.end; ++query) {
+          if (is_tied(first + query)) continue;
+          std::int64_t* ids = found.ids + query * width;
+          for (std::int64_t rank = 0; rank < width; ++rank)
+            all[rank] = {key_of(first + query, ids[rank], found.distance(query, rank)), ids[rank]};
           pass_on(query, all);
-        });
-        continue;
-      }
-      std::vector<Candidate> all(width);
-      for (std::int64_t query = 0; query < batch.rows; ++query) {
-        for (std::int64_t rank = 0; rank < width; ++rank)
-          all[rank] = {ordered(found.distance(query, rank)), found.ids[query * width + rank]};
-        pass_on(query, all);
-      }
+          ids[0] = -1;  // which leaves nothing of this query to rescore
+        }
+      };
+      engine::cpu::Workers(site.context().resources().threads)
+          .split(batch.rows, static_cast<double>(500 * width), pass_on_untied);
+      if (!snapshot_.can_rerank()) continue;
+      rescore(site.context(), snapshot_, batch, found, [&](std::int64_t query, std::span<Candidate> all) {
+        for (Candidate& one : all) one.key = ordered(kernels::distance_of(snapshot_.options.metric, one.key));
+        if (!all.empty()) pass_on(query, all);
+      });
     }
+  }
+
+  /// Whether a row beyond the query's k nearest is at its bar too, so that only the full rows can tell hits.
+  [[nodiscard]] bool is_tied(std::int64_t query) const {
+    return snapshot_.can_rerank() && beyond_[query] == bars_[query];
+  }
+
+  /// For a query that is not tied. Where the rows would be re-ranked, its id shows a hit without their
+  /// reading.
+  [[nodiscard]] double key_of(std::int64_t query, std::int64_t id, double distance) const {
+    if (!snapshot_.can_rerank()) return ordered(distance);
+    const auto nearest = std::span(nearest_ids_).subspan(query * k_, k_);
+    return std::ranges::binary_search(nearest, id) ? bars_[query] : HUGE_VAL;
   }
 
   /// Searches the full rows a chunk at a time, since a GPU may have room for their codes alone.
@@ -151,10 +171,11 @@ class Trial {
         static_cast<std::int64_t>(std::min(most_chunk_bytes, site.room() / 8) / row_bytes), 1, rows.rows);
     const bool is_one_run = rows.runs.size() == 1;
     const Held copy = allocate(host_, snapshot_.type, is_one_run ? 0 : step, snapshot_.dimension);
-    const HeldResults memory(host_, queries_.rows, k_ + spare_, ElementType::float64);
+    const std::int64_t kept = k_ + 1;
+    const HeldResults memory(host_, queries_.rows, kept + spare_, ElementType::float64);
     const Results& found = memory.view();
-    std::vector<double> nearest(queries_.rows * k_, HUGE_VAL);
-    std::vector<double> both;
+    std::vector<Candidate> nearest(queries_.rows * kept, {HUGE_VAL, -1});
+    std::vector<Candidate> both;
     for (std::int64_t first = 0; first < rows.rows; first += step) {
       const std::int64_t count = std::min(step, rows.rows - first);
       if (!is_one_run) rows.copy(host_, first, count, copy.to_fill(), snapshot_.type, Device::cpu());
@@ -164,16 +185,22 @@ class Trial {
           is_one_run ? rows.sources[run.source].slice(run.from + first, count) : copy.view.slice(0, count),
           queries_, found, snapshot_.options.metric);
       for (std::int64_t query = 0; query < queries_.rows; ++query) {
-        double* own = &nearest[query * k_];
-        both.assign(own, own + k_);
+        Candidate* own = &nearest[query * kept];
+        both.assign(own, own + kept);
         for (std::int64_t rank = 0; rank < std::min(found.k, count); ++rank) {
-          if (!is_own(query, all.ids.view().at(first + found.ids[query * found.k + rank])))
-            both.push_back(ordered(found.distance(query, rank)));
+          const std::int64_t id = all.ids.view().at(first + found.ids[query * found.k + rank]);
+          if (!is_own(query, id)) both.push_back({ordered(found.distance(query, rank)), id});
         }
-        std::inplace_merge(both.begin(), both.begin() + k_, both.end());
-        std::copy_n(both.begin(), k_, own);
-        bars_[query] = own[k_ - 1];
+        std::ranges::inplace_merge(both, both.begin() + kept, {}, &Candidate::key);
+        std::copy_n(both.begin(), kept, own);
       }
+    }
+    for (std::int64_t query = 0; query < queries_.rows; ++query) {
+      const Candidate* own = &nearest[query * kept];
+      bars_[query] = own[k_ - 1].key;
+      beyond_.push_back(own[k_].key);
+      for (std::int64_t rank = 0; rank < k_; ++rank) nearest_ids_.push_back(own[rank].id);
+      std::sort(nearest_ids_.end() - k_, nearest_ids_.end());
     }
   }
 
@@ -185,7 +212,10 @@ class Trial {
   const std::int64_t spare_;
   const std::int64_t k_;
   std::vector<double> bars_;
-  std::vector<std::int64_t> hits_;  ///< for each query, the ranks of its first k among the candidates
+  // Only where there are full rows to re-rank by. For each query:
+  std::vector<double> beyond_;             ///< the distance of the next row after its k nearest
+  std::vector<std::int64_t> nearest_ids_;  ///< those k, in rising order
+  std::vector<std::int64_t> hits_;         ///< for each query, the ranks of its first k among the candidates
 };
 
 /// Doubles the settings until they reach the goal, and then steps to cheaper ones in ever smaller steps.

@@ -59,3 +59,15 @@ def test_bad_arguments_are_named():
         index.search(QUERIES, probes=1.5)
     with pytest.raises(TypeError, match="nprobe"):
         index.search(QUERIES, nprobe=1)
+
+
+@pytest.mark.parametrize("device", DEVICES)
+def test_tuning_counts_a_tie_with_the_last_neighbour_as_a_hit(device):
+    """Small whole numbers tie for some of the queries, but not for all."""
+    values = np.random.default_rng(0).integers(9, size=(2200, 12)).astype(np.float32)
+    rows, queries = values[:2000], values[2000:]
+    nearest = nearcode.search(rows, queries, 6)[0]
+    assert 0.1 < (nearest[:, 4] == nearest[:, 5]).mean() < 0.9
+    index = nearcode.Index(rows, device=device, lists=20, codec="pq3x4")
+    reported = index.tune(queries, recall=0.8, k=5).recall
+    assert reported == (index.search(queries, 5)[0] <= nearest[:, 4:5]).mean() < 1
