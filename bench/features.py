@@ -308,8 +308,9 @@ def table(results: dict[str, Times], sizes: list[str], columns: list[str]) -> st
 
 def parse_options() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
-    for name, choices in {"groups": GROUPS, "layouts": LAYOUTS, "sizes": SIZES, "columns": COLUMNS}.items():
-        parser.add_argument(f"--{name}", nargs="+", choices=choices, default=list(choices))
+    lists = {"groups": list(GROUPS), "layouts": list(LAYOUTS), "sizes": SIZES, "columns": COLUMNS}
+    for name, choices in lists.items():
+        parser.add_argument(f"--{name}", nargs="+", choices=choices, default=choices)
     parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu")
     parser.add_argument("--threads", type=int, default=0, help="every core by default")
     parser.add_argument("--rows", type=int, default=100_003, help="of the usual size")
