@@ -147,8 +147,9 @@ class Settler {
   /// In each round the first four lanes that hold a name hand one to a team each.
   __device__ void verify_held(RunningBest<Runners>& running, std::int32_t (&names)[2],
                               Neighbor (&nearest)[2]) const {
-    const bool are_floats =
-        ByFloats::reads(lookup_.rows.first.type) && ByFloats::reads(lookup_.codebooks.first.type);
+    const bool are_long_floats = lookup_.rows.first.dimension > team_run &&
+                                 ByFloats::reads(lookup_.rows.first.type) &&
+                                 ByFloats::reads(lookup_.codebooks.first.type);
 #pragma unroll 1
     for (unsigned holders = 0; (holders = __ballot_sync(whole_warp, names[0] >= 0 || names[1] >= 0)) != 0;) {
       const int side = names[0] >= 0 ? 0 : 1;
@@ -160,7 +161,8 @@ class Settler {
       const int its_slot = __shfl_sync(whole_warp, slot_of_side(0, side), holder);
       const int its_code = __shfl_sync(whole_warp, code, holder);
       const double key =
-          (are_floats ? verify<ByFloats, 4>(its_slot, its_code) : verify<ByBits, 1>(its_slot, its_code)).key;
+          (are_long_floats ? verify<ByFloats, 4>(its_slot, its_code) : verify<ByBits, 1>(its_slot, its_code))
+              .key;
       const int rank = __popc(holders & ((1U << warp_lane()) - 1));
       const Neighbor found = {__shfl_sync(whole_warp, key, rank % teams * team_size), code};
 #pragma unroll

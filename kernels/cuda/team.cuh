@@ -117,13 +117,17 @@ __device__ auto with_query(const Vectors& queries, int query, Function function)
   return function(static_cast<const float*>(queries.data) + first);
 }
 
+__device__ inline void prefetch_line(const void* data) {
+  asm volatile("prefetch.global.L2 [%0];" ::"l"(data));
+}
+
 /// Starts `bytes` on their way to L2, by `Lanes` neighbouring lanes.
 template <int Lanes>
 __device__ void prefetch(const void* data, int bytes) {
   constexpr int line = 128;
 #pragma unroll 1
   for (int first = warp_lane() % Lanes * line; first < bytes; first += Lanes * line) {
-    asm volatile("prefetch.global.L2 [%0];" ::"l"(static_cast<const std::byte*>(data) + first));
+    prefetch_line(static_cast<const std::byte*>(data) + first);
   }
 }
 

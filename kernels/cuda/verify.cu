@@ -45,10 +45,8 @@ struct ByLinesAhead {
   const float* values;
 
   __device__ Four load(int first, int dimension) const {
-    const int later = first + query_lead / static_cast<int>(sizeof(float));
-    if (first % (4 * team_run) == 0)
-      prefetch<team_size>(values + later,
-                          min(dimension - later, 4 * team_run) * static_cast<int>(sizeof(float)));
+    const int later = first + query_lead / static_cast<int>(sizeof(float)) + team_lane() * team_run;
+    if (first % (4 * team_run) == 0 && team_lane() < 4 && later < dimension) prefetch_line(values + later);
     return ByLines{values}.load(first, dimension);
   }
   __device__ static Four arrange(const Four& four) { return ByLines::arrange(four); }
