@@ -25,9 +25,33 @@ TEST_P(ManyQueries, AnyDimensionAndMetric) {
     for (const Metric metric : metrics()) {
       const Answer found = find(rows, queries, 1, metric);
       EXPECT_TRUE(same(found, oracle(rows, queries, 1, metric))) << to_string(metric) << " in " << dimension;
+      EXPECT_TRUE(
+          same(search(context(), Index(context(), rows, options(metric)), queries, 1, ElementType::float32),
+               found.in_float32()));
       EXPECT_TRUE(first_pass_sufficed(found)) << to_string(metric) << " in " << dimension;
     }
   }
+}
+
+// The two large squares sum to halfway between two floats. The tiny ones count only if they meet each other
+// first, so the order of summation decides the rounding, and which of two such rows is nearer.
+TEST_P(ManyQueries, Float32DistancesFollowTheOrderOfSummation) {
+  Random random(5);
+  const auto scattered = [&](std::int64_t count) {
+    Table table = filled(count, 128, 0);
+    for (std::int64_t row = 0; row < count; ++row) {
+      for (const double value : {0x1p-27, 0x1p-27, 0x1p-27, 0x1p-27, 0x1p-27, 0x1p-27, 0x1p-12, 1.0})
+        table.set(row, random.below(128), value);
+    }
+    return table;
+  };
+  const auto is_exact_in_float32 = [&](const Table& rows, const Table& queries) {
+    return same(search(context(), Index(context(), rows, options()), queries, 1, ElementType::float32),
+                oracle(rows, queries, 1).in_float32());
+  };
+  EXPECT_TRUE(is_exact_in_float32(
+      Table(2, 128, [](auto row, auto) { return 3.0 * static_cast<double>(row); }), scattered(500)));
+  for (int trial = 0; trial < 40; ++trial) EXPECT_TRUE(is_exact_in_float32(scattered(3), filled(16, 128, 0)));
 }
 
 TEST_P(ManyQueries, TiesInManyTilesGoToTheLowerId) {
