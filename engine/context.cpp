@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include <new>
 #include <utility>
 
 #include "engine/cpu/backend.hpp"
@@ -26,6 +27,14 @@ std::shared_ptr<engine::MemoryPool> host_pool(std::size_t budget) {
       engine::host_allocator(), 0, budget == 0 ? engine::MemoryPool::unlimited : budget, "host memory");
 }
 
+std::shared_ptr<engine::Resources> make_resources(ContextOptions options) {
+  try {
+    return std::make_shared<engine::Resources>(std::move(options));
+  } catch (const std::bad_alloc&) {
+    throw OutOfMemory("host memory ran out during the making of a context");
+  }
+}
+
 }  // namespace
 
 engine::Resources::Resources(ContextOptions options)
@@ -35,8 +44,7 @@ engine::Resources::Resources(ContextOptions options)
       host_scratch(host_pool(this->options.memory_budget)) {}
 
 Context::Context(ContextOptions options)
-    : resources_(std::make_shared<engine::Resources>(std::move(options))),
-      device_(resources_->options.device) {}
+    : resources_(make_resources(std::move(options))), device_(resources_->options.device) {}
 
 Context Context::with_device(Device device) const {
   Context copy = *this;

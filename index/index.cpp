@@ -88,16 +88,18 @@ SearchReport Index::search(const Context& context, Source& source, std::int64_t 
 
 RangeResults Index::range_search(const Context& context, Vectors queries, double radius,
                                  const Filter& filter) const {
-  RangeResults all;
-  const auto append = [&](std::int64_t first_query, RangeResults& batch) {
-    if (first_query == 0) return std::swap(all, batch);
-    for (std::size_t i = 1; i < batch.offsets.size(); ++i)
-      all.offsets.push_back(std::ssize(all.ids) + batch.offsets[i]);
-    all.distances.insert(all.distances.end(), batch.distances.begin(), batch.distances.end());
-    all.ids.insert(all.ids.end(), batch.ids.begin(), batch.ids.end());
-  };
-  range_search(context, queries, radius, append, filter);
-  return all;
+  return checks::reporting_memory("a search", [&] {
+    RangeResults all;
+    const auto append = [&](std::int64_t first_query, RangeResults& batch) {
+      if (first_query == 0) return std::swap(all, batch);
+      for (std::size_t i = 1; i < batch.offsets.size(); ++i)
+        all.offsets.push_back(std::ssize(all.ids) + batch.offsets[i]);
+      all.distances.insert(all.distances.end(), batch.distances.begin(), batch.distances.end());
+      all.ids.insert(all.ids.end(), batch.ids.begin(), batch.ids.end());
+    };
+    range_search(context, queries, radius, append, filter);
+    return all;
+  });
 }
 
 SearchReport Index::range_search(const Context& context, Vectors queries, double radius,
@@ -179,18 +181,22 @@ std::string explain(const Context& context, const SearchShape& shape, const Inde
   checks::base_shape(shape.rows, shape.dimension);
   checks::shape("queries", shape.queries, shape.dimension);
   checks::neighbors_wanted(shape.k, ElementType::float32);
-  IndexOptions for_these_queries = options;
-  for_these_queries.expected_queries = shape.queries;
-  const Device chosen = choose_device(context, shape.rows, shape.dimension, Device::cpu(), for_these_queries);
-  const DeviceInfo device =
-      chosen.is_cuda() ? engine::cuda::describe_device(chosen.ordinal) : engine::cpu::describe_device();
-  const engine::IndexShape index = engine::choose_route(shape.rows, shape.dimension, options, device);
-  std::string text = fmt::format("device: {} ({})\n", to_string(device.device), device.name);
-  int number = 0;
-  for (const engine::Pass& pass : engine::plan_passes(index, shape.queries, std::min(shape.k, shape.rows))) {
-    text += fmt::format("pass {}: {}\n", ++number, engine::describe(pass));
-  }
-  return text;
+  return checks::reporting_memory("an explanation", [&] {
+    IndexOptions for_these_queries = options;
+    for_these_queries.expected_queries = shape.queries;
+    const Device chosen =
+        choose_device(context, shape.rows, shape.dimension, Device::cpu(), for_these_queries);
+    const DeviceInfo device =
+        chosen.is_cuda() ? engine::cuda::describe_device(chosen.ordinal) : engine::cpu::describe_device();
+    const engine::IndexShape index = engine::choose_route(shape.rows, shape.dimension, options, device);
+    std::string text = fmt::format("device: {} ({})\n", to_string(device.device), device.name);
+    int number = 0;
+    for (const engine::Pass& pass :
+         engine::plan_passes(index, shape.queries, std::min(shape.k, shape.rows))) {
+      text += fmt::format("pass {}: {}\n", ++number, engine::describe(pass));
+    }
+    return text;
+  });
 }
 
 }  // namespace nearcode

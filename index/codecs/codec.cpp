@@ -85,7 +85,8 @@ struct Codec::State {
 
 Codec::Codec(CodecParts parts) {
   codecs::check_parts(parts);
-  state_ = std::make_shared<const State>(std::move(parts));
+  state_ = checks::reporting_memory("the making of a codec",
+                                    [&] { return std::make_shared<const State>(std::move(parts)); });
 }
 
 const CodecParts& Codec::parts() const { return state_->parts; }
@@ -148,24 +149,24 @@ Codec train_codec(const Context& context, Ranks& ranks, const Vectors& rows, Cod
   constexpr std::int64_t usual_least_rows = 1 << 13;
   constexpr std::int64_t usual_most_rows = 1 << 21;
   constexpr double passes = 20;
-  const Shard shard(ranks, rows);
-  if (shard.total() == 0) throw InvalidInput("there are no vectors to train on; expected 1 or more");
-  checks::vectors("vectors", rows);
-  if (options.sample < 0 || options.sample > max_rows) {
-    throw InvalidInput(
-        fmt::format("sample is {}; expected 1 to {}, or 0 for the default", options.sample, max_rows));
-  }
-  CodecParts parts{.spec = spec, .dimension = rows.dimension, .beam = options.beam};
-  const bool is_product = spec.kind == CodecKind::pq || spec.kind == CodecKind::opq;
-  if (options.metric == Metric::inner_product && is_product) parts.parallel_weight = usual_parallel_weight;
-  if (options.parallel_weight != 0) parts.parallel_weight = options.parallel_weight;
-  codecs::check_settings(parts);
-  const std::int64_t sample =
-      std::min(shard.total(), options.sample > 0 ? options.sample
-                                                 : std::clamp(codecs::rows_a_codeword << spec.bits,
-                                                              usual_least_rows, usual_most_rows));
-
   return checks::reporting_memory("the training of a codec", [&] {
+    const Shard shard(ranks, rows);
+    if (shard.total() == 0) throw InvalidInput("there are no vectors to train on; expected 1 or more");
+    checks::vectors("vectors", rows);
+    if (options.sample < 0 || options.sample > max_rows) {
+      throw InvalidInput(
+          fmt::format("sample is {}; expected 1 to {}, or 0 for the default", options.sample, max_rows));
+    }
+    CodecParts parts{.spec = spec, .dimension = rows.dimension, .beam = options.beam};
+    const bool is_product = spec.kind == CodecKind::pq || spec.kind == CodecKind::opq;
+    if (options.metric == Metric::inner_product && is_product) parts.parallel_weight = usual_parallel_weight;
+    if (options.parallel_weight != 0) parts.parallel_weight = options.parallel_weight;
+    codecs::check_settings(parts);
+    const std::int64_t sample =
+        std::min(shard.total(), options.sample > 0 ? options.sample
+                                                   : std::clamp(codecs::rows_a_codeword << spec.bits,
+                                                                usual_least_rows, usual_most_rows));
+
     const Site site = site_for(context, rows.slice(0, std::min(sample, rows.rows)), {},
                                passes * static_cast<double>(sample) * encoding_cost(parts));
     const codecs::Training training(site, shard, rows, sample, options.seed);

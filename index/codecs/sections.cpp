@@ -67,7 +67,7 @@ std::string Codec::to_bytes(const Context& context) const {
 }
 
 Codec Codec::from_bytes(const Context& context, std::string_view bytes) {
-  return read_file(context, bytes, std::string("the codec's bytes"));
+  return read_file(context, bytes, "the codec's bytes");
 }
 
 }  // namespace nearcode

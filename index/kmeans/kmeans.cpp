@@ -127,10 +127,11 @@ std::vector<KMeansFit> kmeans(const Context& context, const VectorSets& rows, co
 
 std::vector<KMeansFit> kmeans(const Context& context, Ranks& ranks, const VectorSets& rows,
                               const Clusters& clusters, const KMeansOptions& options) {
-  const Shard shard(ranks, rows);
-  check_arguments(shard, rows, clusters, options);
-  if (rows.count == 0) return {};
-  return checks::reporting_memory("k-means", [&] { return fit(context, shard, rows, clusters, options); });
+  return checks::reporting_memory("k-means", [&] {
+    const Shard shard(ranks, rows);
+    check_arguments(shard, rows, clusters, options);
+    return rows.count == 0 ? std::vector<KMeansFit>() : fit(context, shard, rows, clusters, options);
+  });
 }
 
 }  // namespace nearcode

@@ -104,8 +104,10 @@ std::vector<std::int64_t> Index::labels_of(const Context& context, Integers ids)
 
 bool Index::contains(std::int64_t id) const {
   const auto snapshot = state_->read();
-  return std::ranges::any_of(snapshot->segments, [&](const live::Segment& segment) {
-    return segment.find({&id, 1})[0] >= 0;
+  return checks::reporting_memory("the finding of an id", [&] {
+    return std::ranges::any_of(snapshot->segments, [&](const live::Segment& segment) {
+      return segment.find({&id, 1})[0] >= 0;
+    });
   });
 }
 
@@ -122,7 +124,8 @@ std::vector<std::int64_t> Index::ids() const {
 
 std::vector<std::string> Index::label_names() const {
   const auto names = state_->read()->label_names;
-  return names ? *names : std::vector<std::string>();
+  return checks::reporting_memory("the listing of names",
+                                  [&] { return names ? *names : std::vector<std::string>(); });
 }
 
 std::int64_t Index::lists() const {
@@ -132,7 +135,8 @@ std::int64_t Index::lists() const {
 
 std::vector<float> Index::centroids() const {
   const auto quantizer = state_->read()->quantizer;
-  return quantizer ? quantizer->centroids() : std::vector<float>();
+  return checks::reporting_memory("the listing of centroids",
+                                  [&] { return quantizer ? quantizer->centroids() : std::vector<float>(); });
 }
 
 std::optional<Codec> Index::codec() const {
