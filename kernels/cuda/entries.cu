@@ -1,9 +1,10 @@
 // Puts verified neighbours in order in global memory, for the exhaustive pass and for very large k.
-#include <cuda/std/version>
+#include <cuda/std/__cccl/cuda_capabilities.h>
 
 // CUB's merge sort lets each of its kernels start before the last has ended. In CUDA 13.0 the merge then
 // reads its partitions too soon (NVIDIA/cccl#5456), and in PTX for older cards nothing waits at all (#9134).
-// On a busy GPU the order comes out wrong. CUB tests this macro with or without parentheses, by version.
+// On a busy GPU it then sorts wrongly, or faults. CUB tests this macro with or without parentheses, by
+// version.
 #undef _CCCL_HAS_PDL
 #define _CCCL_HAS_PDL() 0  // NOLINT(bugprone-reserved-identifier, readability-identifier-naming)
 
@@ -11,6 +12,10 @@
 
 #include "kernels/cuda/best.cuh"
 #include "kernels/cuda/select.cuh"
+
+#if _CCCL_HAS_PDL()
+#error "a header of CUB has turned its overlapping launches on again"
+#endif
 
 namespace nearcode::kernels::cuda {
 namespace {
