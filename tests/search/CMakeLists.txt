@@ -12,6 +12,3 @@ nearcode_add_device_tests(search
 if(NEARCODE_CUDA)
   target_sources(search_tests PRIVATE device_memory_test.cpp large_base_test.cpp many_queries_test.cpp)
 endif()
-
-# It replaces operator new, so it has a program to itself.
-nearcode_add_test(allocation_tests allocation_test.cpp)

@@ -1,4 +1,4 @@
-add_library(nearcode_test_support STATIC answer.cpp errors.cpp routes.cpp table.cpp)
+add_library(nearcode_test_support STATIC answer.cpp errors.cpp problem.cpp routes.cpp table.cpp)
 target_link_libraries(nearcode_test_support PUBLIC nearcode_settings GTest::gtest)
 
 target_sources(nearcode_test_support PRIVATE places.cpp targets.cpp)

@@ -1,0 +1,10 @@
+nearcode_add_test_binary(soak main.cpp trial.cpp)
+if(NEARCODE_CUDA)
+  target_compile_definitions(soak PRIVATE NEARCODE_TESTS_HAVE_CUDA)
+  target_sources(soak PRIVATE recycling.cpp)
+  target_link_options(soak PRIVATE LINKER:--wrap=cudaMalloc,--wrap=cudaFree,--wrap=cudaHostAlloc,--wrap=cudaFreeHost)
+endif()
+
+add_test(NAME soak_on_cpu COMMAND soak cpu 0 800)
+add_test(NAME soak_on_gpu COMMAND soak cuda 0 3000 8)
+set_tests_properties(soak_on_gpu PROPERTIES SKIP_REGULAR_EXPRESSION "needs a GPU: ")
