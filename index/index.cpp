@@ -12,6 +12,7 @@
 #include "index/backends.hpp"
 #include "index/checks.hpp"
 #include "index/lists/search.hpp"
+#include "index/lists/training.hpp"
 #include "index/lists/tune.hpp"
 #include "index/live/search.hpp"
 #include "index/live/update.hpp"
@@ -182,6 +183,8 @@ std::string explain(const Context& context, const SearchShape& shape, const Inde
   checks::shape("queries", shape.queries, shape.dimension);
   checks::neighbors_wanted(shape.k, ElementType::float32);
   return checks::reporting_memory("an explanation", [&] {
+    if (lists::is_approximate(options))
+      throw InvalidInput("the options have lists or a codec; explain describes exact search alone");
     IndexOptions for_these_queries = options;
     for_these_queries.expected_queries = shape.queries;
     const Device chosen =

@@ -179,6 +179,11 @@ TEST_P(Contract, ExplainNamesThePassThatRunsFirst) {
       explain(context(), {.rows = 5000, .dimension = 40, .queries = 70, .k = 10}, options());
   EXPECT_TRUE(mentions(text, {"device: " + to_string(device()),
                               "pass 1: " + to_string(first.route) + " " + to_string(first.precision)}));
+  EXPECT_TRUE(throws<InvalidInput>(
+      [] {
+        explain(context(), {5000, 40, 70, 10}, {.lists = 16});
+      },
+      {"lists", "exact search"}));
 }
 
 NEARCODE_ON_EVERY_ROUTE(Contract);
