@@ -2,9 +2,10 @@
 """Times every feature through C++, Python and the command line, and says where the gaps are.
 
 A cell has the milliseconds of each size. `tenfold` has ten times the work of `usual`, so it should take at
-most ten times as long. C++ and Python find their arrays in the device's memory; a command also starts the
-device, reads its files and writes its results. The peer is PyTorch, or NumPy for files, on dense float32.
-With one thread on the CPU the times are processor times, and otherwise wall times.
+most ten times as long, unless `usual` fits in a cache. C++ and Python find their arrays in the device's
+memory, and Python also allocates its results; a command starts the device, reads its files and writes its
+results. The peer is PyTorch on dense float32, or NumPy for files. With one thread on the CPU the times are
+processor times, and otherwise wall times.
 """
 
 import argparse
