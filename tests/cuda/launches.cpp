@@ -7,6 +7,7 @@
 #include <cstdlib>
 #include <map>
 #include <memory>
+#include <span>
 #include <string_view>
 
 namespace nearcode::tests {
@@ -23,6 +24,8 @@ std::map<const void*, Kernel>& kernels() {
   return all;
 }
 
+std::atomic<int> early_starts_in_cub = 0;
+
 void record(const void* stub) {
   if (const auto found = kernels().find(stub); found != kernels().end()) found->second.was_launched = true;
 }
@@ -31,6 +34,7 @@ void record(const void* stub) {
 
 Launches launches() {
   Launches lists;
+  lists.early_starts_in_cub = early_starts_in_cub;
   for (const auto& [stub, kernel] : kernels()) {
     const std::unique_ptr<char, decltype(&std::free)> name(
         abi::__cxa_demangle(kernel.symbol, nullptr, nullptr, nullptr), std::free);
@@ -65,6 +69,11 @@ decltype(cudaLaunchKernelExC) __real_cudaLaunchKernelExC;
 cudaError_t __wrap_cudaLaunchKernelExC(const cudaLaunchConfig_t* configuration, const void* stub,
                                        void** arguments) {
   nearcode::tests::record(stub);
+  for (const cudaLaunchAttribute& attribute : std::span(configuration->attrs, configuration->numAttrs)) {
+    if (attribute.id == cudaLaunchAttributeProgrammaticStreamSerialization &&
+        !nearcode::tests::kernels().contains(stub))
+      ++nearcode::tests::early_starts_in_cub;
+  }
   return __real_cudaLaunchKernelExC(configuration, stub, arguments);
 }
 }

@@ -10,6 +10,7 @@ namespace nearcode::tests {
 struct Launches {
   std::vector<std::string> launched;
   std::vector<std::string> missed;
+  int early_starts_in_cub = 0;  ///< launches that may begin before the last kernel has ended
 };
 
 Launches launches();

@@ -198,7 +198,11 @@ TEST_P(Verifiers, Narrow) { check(2 * processors() + 1, 2); }
 TEST_P(Verifiers, Middling) { check(2 * processors() + 1, 301); }
 TEST_P(Verifiers, Wide) { check(2, 2); }
 TEST_P(Verifiers, Widest) { check(2, 1150); }
-TEST_P(Verifiers, SortedInGlobalMemory) { check(2, 3400); }
+
+TEST_P(Verifiers, SortedInGlobalMemory) {
+  check(2, 3400);
+  EXPECT_EQ(launches().early_starts_in_cub, 0) << "see kernels/cuda/entries.cu";
+}
 
 // ---- Once ----
 
@@ -390,13 +394,14 @@ class Coverage : public Tour {};
 TEST_P(Coverage, EveryKernelWasLaunched) {
   const testing::UnitTest& program = *testing::UnitTest::GetInstance();
   if (program.test_to_run_count() != program.total_test_count()) GTEST_SKIP() << "it needs the whole tour";
-  const auto [launched, missed] = launches();
-  fmt::print("{} of {} kernels were launched\n", launched.size(), launched.size() + missed.size());
-  EXPECT_FALSE(launched.empty());
+  const Launches seen = launches();
+  fmt::print("{} of {} kernels were launched\n", seen.launched.size(),
+             seen.launched.size() + seen.missed.size());
+  EXPECT_FALSE(seen.launched.empty());
   // Dispatch on a type makes these too, but no call has that type.
   const std::array unreachable = {"gather_kernel<double, float>", "AddLosses, double>", "Check, double>",
                                   "Clear, double>"};
-  for (const std::string& kernel : missed) {
+  for (const std::string& kernel : seen.missed) {
     const auto names_it = [&](const char* part) { return kernel.find(part) != std::string::npos; };
     EXPECT_TRUE(std::ranges::any_of(unreachable, names_it)) << "not launched: " << kernel;
   }
