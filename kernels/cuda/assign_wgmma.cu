@@ -186,6 +186,7 @@ __device__ Sums pair_sums(const Arguments& arguments, std::byte* const (&buffers
       }
     }
   }
+  __syncwarp();  // the next item's queries go to these buffers
   const auto total = [](const double(&own)[4]) {
     return (fold<2>(own[0], Sum()) + fold<2>(own[2], Sum())) +
            (fold<2>(own[1], Sum()) + fold<2>(own[3], Sum()));
