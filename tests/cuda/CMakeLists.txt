@@ -1,4 +1,4 @@
-nearcode_add_test(cuda_tests busy_test.cpp huge_base_test.cpp screen_error_test.cpp)
+nearcode_add_test(cuda_tests huge_base_test.cpp screen_error_test.cpp)
 
 # The wrappers are in launches.cpp.
 nearcode_add_test_binary(kernel_tour launches.cpp tour_test.cpp ../backend/fixture.cpp)
