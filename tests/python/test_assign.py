@@ -69,16 +69,17 @@ def test_bad_arguments(arguments, error, message):
 
 
 @needs_gpu
-@pytest.mark.parametrize("width", [4, 16])
-def test_a_graph_sees_new_codebooks(width):
+@pytest.mark.parametrize(("count", "width"), [(200, 4), (200, 16), (1024, 16)])  # the last runs as clusters
+def test_a_graph_sees_new_codebooks(count, width):
     torch = pytest.importorskip("torch")
-    codebooks, x = (torch.tensor(a[..., :width]).float().cuda() for a in (CODEBOOKS, X))
+    given = whole_numbers(3 * count, width, seed=1).reshape(3, count, width)
+    codebooks, x = (torch.tensor(a).float().cuda() for a in (given, X[..., :width]))
     nearcode.clear_cache()  # so that even the first use of the GPU is captured
     graph = torch.cuda.CUDAGraph()
     with torch.cuda.graph(graph):
         codes = nearcode.assign(codebooks, x)
     for shift in range(3):
-        values = np.roll(CODEBOOKS[..., :width], shift, axis=1)
+        values = np.roll(given, shift, axis=1)
         codebooks.copy_(torch.tensor(values))
         graph.replay()
         np.testing.assert_array_equal(codes.cpu().numpy(), nearest(values, X[..., :width]))
