@@ -1,7 +1,9 @@
 #include "index/live/outline.hpp"
 
 #include <algorithm>
+#include <cfloat>
 
+#include "engine/dense/sets.hpp"
 #include "engine/frame.hpp"
 #include "engine/site.hpp"
 #include "kernels/distance.hpp"
@@ -24,11 +26,7 @@ Outline::Outline(const Context& context, const Vectors& rows, Metric metric) {
   sample.row_stride *= rows.rows / sampled_rows;
   std::vector<double> memory(sample.rows * sample.dimension);  // room for any type
   sample = engine::Site(context, Device::cpu()).bring(sample, memory.data());
-  const bool is_sound = kernels::with_elements(sample.data, sample.type, [&](const auto* values) {
-    return std::all_of(values, values + memory.size(),
-                       [](auto value) { return kernels::is_acceptable(kernels::widen(value)); });
-  });
-  if (!is_sound) return;
+  if (engine::find_bad_row(context, sample, FLT_MAX)) return;
   engine::CentredFrame frame = engine::choose_frame(sample, metric, false);
   centre_ = std::move(frame.centre);
   radius_ = frame.frame.unit;

@@ -64,7 +64,7 @@ TEST_F(CodecCommands, CountRowsAcrossBatches) {
   output_of("nearcode train good.npy --codec sq4 -o codec");
   EXPECT_TRUE(mentions(output_of("nearcode encode codec good.npy -o codes.npy"),
                        {"rows: 130\n", "error: 0, on 6 of the rows\n"}));
-  expect_failure("nearcode encode codec bad.npy -o other.npy", 2, {"bad.npy: row 129 holds nan"});
+  expect_failure("nearcode encode codec bad.npy -o other.npy", 2, {"bad.npy: row 129 holds NaN"});
   EXPECT_EQ(listing(), (Names{"bad.npy", "codec", "codes.npy", "good.npy", "rows.csv"}));
 }
 

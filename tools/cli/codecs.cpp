@@ -5,6 +5,7 @@
 #include "datasets/file.hpp"
 #include "datasets/format.hpp"
 #include "datasets/matrix_file.hpp"
+#include "engine/refusals.hpp"
 #include "index/file/reader.hpp"
 #include "kernels/elements.hpp"
 #include "nearcode/kmeans.hpp"
@@ -177,15 +178,6 @@ void train_and_save(const Context& context, const TrainArguments& arguments) {
              encoder.describe_error(), spread.rows, milliseconds);
 }
 
-/// The codec counts rows from the start of its batch, so the one that it refused is looked for again.
-void refuse_bad_row(const datasets::VectorReader& reader, const Vectors& rows, std::int64_t first) {
-  for_each_value(rows, [&](std::int64_t row, std::int64_t /*column*/, double value) {
-    if (kernels::is_acceptable(value)) return;
-    throw InvalidInput(fmt::format("{}: row {} holds {}; expected a number within float32's range",
-                                   reader.name(), first + row, value));
-  });
-}
-
 /// Text, and formats of wider integers, give codes another type.
 Vectors as_bytes(const datasets::VectorReader& reader, const Vectors& codes, std::int64_t first,
                  std::vector<std::uint8_t>& memory) {
@@ -269,9 +261,8 @@ void run_encode(const CodingArguments& arguments) {
     const bool is_large = first > 0 || rows.rows == batch_rows(codec);
     try {
       return encoder.encode(rows, is_large ? 31 : 1);
-    } catch (const InvalidInput&) {
-      refuse_bad_row(reader, rows, first);
-      throw;
+    } catch (const engine::RefusedValue& refused) {  // which counts from the start of the batch
+      throw InvalidInput(fmt::format("{}: row {} {}", reader.name(), first + refused.row, refused.fault));
     }
   });
   fmt::print("codec: {}\n{}{}", to_string(codec.spec()), describe_rows(encoder.rows(), codec.dimension()),
