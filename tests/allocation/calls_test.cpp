@@ -400,12 +400,8 @@ TEST_P(FailedAllocationInAnIndex, Load) {
   check_each_kind([](Scene& scene) { scene.index = Index::from_bytes(scene.context, scene.saved); });
 }
 
-const std::vector<Forcing> cpu = {{Device::cpu()}};
-const std::vector<Forcing> gpu = {{Device::cuda()}};
-NEARCODE_ON_ROUTES(Cpu, FailedAllocation, cpu);
-NEARCODE_ON_ROUTES(Gpu, FailedAllocation, gpu);
-NEARCODE_ON_ROUTES(Cpu, FailedAllocationInAnIndex, cpu);
-NEARCODE_ON_ROUTES(Gpu, FailedAllocationInAnIndex, gpu);
+NEARCODE_ON_BOTH_DEVICES(FailedAllocation);
+NEARCODE_ON_BOTH_DEVICES(FailedAllocationInAnIndex);
 
 }  // namespace
 }  // namespace nearcode::tests

@@ -34,7 +34,3 @@ std::vector<Codec> assorted_codecs();
 Table correlated(std::int64_t rows, std::int64_t dimension, std::uint64_t seed);
 
 }  // namespace nearcode::tests
-
-#define NEARCODE_ON_BOTH_DEVICES(suite)                                  \
-  NEARCODE_ON_ROUTES(Cpu, suite, std::vector<Forcing>{{Device::cpu()}}); \
-  NEARCODE_ON_ROUTES(Gpu, suite, std::vector<Forcing>{{Device::cuda()}})

@@ -1,5 +1,4 @@
 // Updates and filters whose arrays are in GPU memory, and updates under a GPU's budget.
-#include "engine/copy.hpp"
 #include "tests/live/approximate.hpp"
 #include "tests/support/gpu.hpp"
 
@@ -16,19 +15,6 @@ class GpuIds {
  private:
   DeviceMemory memory_;
   std::int64_t size_;
-};
-
-class GpuTable {
- public:
-  explicit GpuTable(const Vectors& rows) : view_(rows), memory_(rows.data, engine::dense_bytes(rows)) {
-    view_.data = memory_.data();
-    view_.device = Device::cuda();
-  }
-  [[nodiscard]] const Vectors& view() const { return view_; }
-
- private:
-  Vectors view_;
-  DeviceMemory memory_;
 };
 
 using GpuArrays = RouteTest;
@@ -49,15 +35,15 @@ TEST_P(GpuArrays, ServeAnApproximateIndexOnEitherDevice) {
     expected.tune(on_cpu, queries, 0.9);
     for (const Device home : {Device::cuda(), Device::cpu()}) {
       const Context& own = shared_context(home);
-      Index index(own, GpuTable(rows).view(), options, {.labels = Ids(4000, 0)});
-      index.add(own, GpuTable(more).view(), {.labels = Ids(300, 1)});
-      index.tune(own, GpuTable(queries).view(), 0.9);
+      Index index(own, DeviceTable(rows).view, options, {.labels = Ids(4000, 0)});
+      index.add(own, DeviceTable(more).view, {.labels = Ids(300, 1)});
+      index.tune(own, DeviceTable(queries).view, 0.9);
       EXPECT_TRUE(index.to_bytes(own) == expected.to_bytes(on_cpu));
       for (const Filter& filter : {Filter(), {.deny = denied}, {.allow = allowed}, {.labels = wanted}}) {
         Answer found(30, 25);
         const DeviceMemory distances(found.distances.data(), 750 * sizeof(double));
         const DeviceMemory ids(found.ids.data(), 750 * sizeof(std::int64_t));
-        index.search(own, GpuTable(queries).view(),
+        index.search(own, DeviceTable(queries).view,
                      {static_cast<double*>(distances.data()), static_cast<std::int64_t*>(ids.data()), 30, 25,
                       Device::cuda()},
                      filter, {.probes = 1});
@@ -85,9 +71,9 @@ TEST_P(GpuArrays, ServeAnIndexOnEitherDevice) {
     const Ids ids = counting(200'000, 50'000, -3);
     const Ids more_ids = counting(199'000, 700, 2);
     Model model(40, Metric::sqeuclidean);
-    Index index(own, GpuTable(rows).view(), {}, {GpuIds(ids).view(), GpuIds(Ids(50'000, 3)).view()});
+    Index index(own, DeviceTable(rows).view, {}, {GpuIds(ids).view(), GpuIds(Ids(50'000, 3)).view()});
     model.add(rows, ids, Ids(50'000, 3));
-    index.add(own, GpuTable(more).view(), {GpuIds(more_ids).view(), Ids(700, 3)}, IfPresent::replace);
+    index.add(own, DeviceTable(more).view, {GpuIds(more_ids).view(), Ids(700, 3)}, IfPresent::replace);
     model.add(more, more_ids, Ids(700, 3));
     const Ids removed = counting(60'000, 9000, 7);
     EXPECT_EQ(index.remove(own, GpuIds(removed).view()), model.remove(removed));
@@ -97,14 +83,15 @@ TEST_P(GpuArrays, ServeAnIndexOnEitherDevice) {
     Answer found(30, 10);
     const DeviceMemory distances(found.distances.data(), 300 * sizeof(double));
     const DeviceMemory found_ids(found.ids.data(), 300 * sizeof(std::int64_t));
-    index.search(own, GpuTable(queries).view(),
+    index.search(own, DeviceTable(queries).view,
                  {static_cast<double*>(distances.data()), static_cast<std::int64_t*>(found_ids.data()), 30,
                   10, Device::cuda()},
                  {GpuIds(allowed).view(), GpuIds(denied).view(), GpuIds(Ids(30, 3)).view()});
     distances.copy_to(found.distances.data());
     found_ids.copy_to(found.ids.data());
     EXPECT_TRUE(same(found, model.search(queries, 10, {allowed, denied})));
-    EXPECT_TRUE(same(index.range_search(own, GpuTable(queries).view(), 35), model.range_search(queries, 35)));
+    EXPECT_TRUE(
+        same(index.range_search(own, DeviceTable(queries).view, 35), model.range_search(queries, 35)));
 
     Distances values(300 * 40);
     const DeviceMemory fetched(values.data(), values.size() * sizeof(double));

@@ -49,7 +49,3 @@ testing::AssertionResult same(const RangeResults& found, const RangeResults& exp
 Ids counting(std::int64_t first, std::int64_t count, std::int64_t step = 1);
 
 }  // namespace nearcode::tests
-
-#define NEARCODE_ON_BOTH_DEVICES(suite)                                \
-  NEARCODE_ON_ROUTES(Cpu, suite, std::vector{Forcing{Device::cpu()}}); \
-  NEARCODE_ON_ROUTES(Gpu, suite, std::vector{Forcing{Device::cuda()}})

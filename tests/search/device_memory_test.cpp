@@ -13,15 +13,6 @@
 namespace nearcode::tests {
 namespace {
 
-struct DeviceTable {
-  explicit DeviceTable(const Vectors& dense)
-      : memory(dense.data, engine::dense_bytes(dense)),
-        view(memory.data(), dense.type, dense.rows, dense.dimension, Device::cuda()) {}
-
-  DeviceMemory memory;
-  Vectors view;
-};
-
 /// Gives `search` results in GPU memory, and reads them back without waiting for the context's stream.
 template <class Distance, class Search>
 Answer answer_in_gpu(std::int64_t queries, std::int64_t k, Search search) {

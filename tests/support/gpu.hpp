@@ -5,6 +5,7 @@
 #include <memory>
 
 #include "nearcode/context.hpp"
+#include "nearcode/views.hpp"
 
 namespace nearcode::tests {
 
@@ -20,6 +21,15 @@ class DeviceMemory {
  private:
   std::shared_ptr<void> data_;
   std::size_t bytes_;
+};
+
+struct DeviceTable {
+  explicit DeviceTable(const Vectors& dense)
+      : memory(dense.data, dense.rows * dense.dimension * size_of(dense.type)),
+        view(memory.data(), dense.type, dense.rows, dense.dimension, Device::cuda()) {}
+
+  DeviceMemory memory;
+  Vectors view;
 };
 
 /// A stream that the default stream does not wait for.

@@ -71,3 +71,8 @@ class RouteTest : public testing::TestWithParam<Forcing> {
 #define NEARCODE_ON_EVERY_ROUTE(suite)          \
   NEARCODE_ON_ROUTES(Cpu, suite, cpu_routes()); \
   NEARCODE_ON_ROUTES(Gpu, suite, gpu_routes())
+
+/// With the route that each would choose.
+#define NEARCODE_ON_BOTH_DEVICES(suite)                                \
+  NEARCODE_ON_ROUTES(Cpu, suite, std::vector{Forcing{Device::cpu()}}); \
+  NEARCODE_ON_ROUTES(Gpu, suite, std::vector{Forcing{Device::cuda()}})
