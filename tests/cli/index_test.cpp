@@ -77,6 +77,8 @@ TEST_F(IndexCommands, TextsBesideTheVectors) {
   EXPECT_EQ(output_of(search + "-k 3 --query-rows 1 --row-texts texts.txt"), table);
   output_of("nearcode build base.npy --row-texts texts.txt -o saved");
   EXPECT_EQ(output_of("nearcode search saved queries.fvecs -k 3 --query-rows 1"), table);
+  save("spare.txt", "a\nb\n\n\n \n");
+  EXPECT_EQ(output_of(search + "-k 3 --query-rows 1 --row-texts spare.txt | cut -f5"), "label\na\n\nb\n");
   expect_failure(search + "--row-texts animals.csv", 2, {"animals.csv", "4 lines; expected 3"});
   expect_failure(search + "--row-texts texts.txt --ids texts.txt", 2, {"texts.txt"});
   expect_failure("nearcode build base.npy --row-texts texts.txt -o texts.txt", 2, {"texts.txt"});

@@ -30,7 +30,7 @@ Base::Base(const BaseArguments& arguments) : arguments_(arguments) {
   if (!is_saved_index(arguments)) {
     loaded_ = load_watched("base", arguments.path, arguments.options);
     require_label_columns(arguments, loaded_->description);
-    if (arguments.row_texts) loaded_->labels = one_a_row(*arguments.row_texts, datasets::read_lines, "lines");
+    if (arguments.row_texts) loaded_->labels = texts_in(*arguments.row_texts);
   } else if (arguments.row_ids || arguments.row_labels || arguments.row_texts ||
              arguments.options.row_limit || arguments.options.text.label_columns) {
     datasets::refuse(
@@ -41,10 +41,8 @@ Base::Base(const BaseArguments& arguments) : arguments_(arguments) {
 }
 
 template <class Value>
-std::vector<Value> Base::one_a_row(const std::filesystem::path& path,
-                                   std::vector<Value> (*read)(const std::filesystem::path&),
+std::vector<Value> Base::one_a_row(std::vector<Value> values, const std::filesystem::path& path,
                                    const char* what) const {
-  std::vector<Value> values = read(path);
   if (const auto limit = arguments_.options.row_limit; limit && std::ssize(values) > *limit)
     values.resize(*limit);
   if (std::ssize(values) != loaded_->vectors.rows) {
@@ -52,6 +50,19 @@ std::vector<Value> Base::one_a_row(const std::filesystem::path& path,
                                        what, loaded_->vectors.rows, arguments_.path.native()));
   }
   return values;
+}
+
+std::vector<std::int64_t> Base::integers_in(const std::filesystem::path& path, const char* what) const {
+  return one_a_row(datasets::read_integers(path), path, what);
+}
+
+std::vector<std::string> Base::texts_in(const std::filesystem::path& path) const {
+  std::vector<std::string> lines = datasets::read_lines(path);
+  // An empty line is a text, so only the number of rows tells which at the end are spare.
+  while (std::ssize(lines) > loaded_->vectors.rows &&
+         lines.back().find_first_not_of(" \t") == std::string::npos)
+    lines.pop_back();
+  return one_a_row(std::move(lines), path, "lines");
 }
 
 std::vector<std::int64_t> Base::number_the_labels() {
@@ -79,9 +90,9 @@ const Index& Base::build(const Context& context, const IndexOptions& options, bo
   std::vector<std::int64_t> ids;
   std::vector<std::int64_t> labels;
   RowTags tags;
-  if (arguments_.row_ids) tags.ids = ids = one_a_row(*arguments_.row_ids, datasets::read_integers, "ids");
+  if (arguments_.row_ids) tags.ids = ids = integers_in(*arguments_.row_ids, "ids");
   if (arguments_.row_labels) {
-    tags.labels = labels = one_a_row(*arguments_.row_labels, datasets::read_integers, "labels");
+    tags.labels = labels = integers_in(*arguments_.row_labels, "labels");
   } else if (!loaded_->labels.empty() && (needs_labels || tags.ids)) {
     tags.labels = labels = number_the_labels();
   }

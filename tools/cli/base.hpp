@@ -36,9 +36,11 @@ class Base {
 
  private:
   template <class Value>
-  std::vector<Value> one_a_row(const std::filesystem::path& path,
-                               std::vector<Value> (*read)(const std::filesystem::path&),
+  std::vector<Value> one_a_row(std::vector<Value> values, const std::filesystem::path& path,
                                const char* what) const;
+  [[nodiscard]] std::vector<std::int64_t> integers_in(const std::filesystem::path& path,
+                                                      const char* what) const;
+  [[nodiscard]] std::vector<std::string> texts_in(const std::filesystem::path& path) const;
   std::vector<std::int64_t> number_the_labels();
 
   const BaseArguments& arguments_;
