@@ -6,6 +6,7 @@
 
 #include "datasets/file.hpp"
 #include "datasets/hdf5.hpp"
+#include "datasets/text/labels.hpp"
 
 namespace nearcode::datasets {
 namespace {
@@ -17,8 +18,10 @@ bool is_hdf5(const fs::path& path) {
   return format && format->family == Family::hdf5;
 }
 
+/// It is safe to print.
 std::optional<std::string> attribute_of(const fs::path& path, const std::string& name) {
-  return is_hdf5(path) ? hdf5::File(locate(path).file).attribute(name) : std::nullopt;
+  const auto value = is_hdf5(path) ? hdf5::File(locate(path).file).attribute(name) : std::nullopt;
+  return value ? std::optional(text::escape_controls(*value)) : std::nullopt;
 }
 
 }  // namespace
@@ -67,6 +70,8 @@ RunNotes notes_of(const fs::path& path) {
   if (const std::optional<fs::path> times = beside_neighbors(path, "times")) {
     const Location location = locate(*times);
     const hdf5::Dataset dataset = hdf5::File(location.file).dataset(location.dataset);
+    if (dataset.rows() > max_rows / std::max<std::uint64_t>(dataset.columns(), 1))
+      refuse(dataset.name(), fmt::format("it holds more than {} values", max_rows));
     notes.seconds.resize(dataset.rows() * dataset.columns());
     dataset.read(0, dataset.rows(), scalar_of(ElementType::float64), notes.seconds.data());
   }

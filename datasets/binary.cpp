@@ -1,6 +1,5 @@
 // Binary files of vectors, streamed or whole.
 #include <fmt/format.h>
-#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <array>
@@ -60,14 +59,16 @@ class BinaryReader final : public Reader {
         name_(std::move(name)),
         format_(std::move(format)),
         on_progress_(options.on_progress),
-        first_row_(std::min(options.first_row, layout.end_row)) {}
+        first_row_(std::min(options.first_row, layout.end_row)) {
+    if (layout_.stated_rows == 0) require_end();
+  }
 
   [[nodiscard]] ElementType type() const override { return element_type_for(layout_.scalar); }
   [[nodiscard]] std::int64_t dimension() const override {
     return static_cast<std::int64_t>(layout_.dimension);
   }
   [[nodiscard]] std::optional<std::int64_t> rows() const override {
-    if (layout_.stated_rows == uncounted) return {};
+    if (!layout_.is_counted) return {};
     return layout_.end_row - first_row_;
   }
   [[nodiscard]] std::string name() const override { return name_; }
@@ -118,8 +119,9 @@ class BinaryReader final : public Reader {
     return scalar_of(type()) == layout_.scalar && !layout_.is_big_endian && !layout_.is_column_major;
   }
 
+  /// A stream may be asked for a first row that no file could have.
   [[nodiscard]] std::uint64_t offset_of(std::int64_t row) const {
-    return layout_.offset + row * layout_.row_bytes();
+    return layout_.offset + std::min(row, INT64_MAX / row_bytes()) * layout_.row_bytes();
   }
 
   void report_progress() const {
@@ -242,8 +244,8 @@ std::string choose_dataset(const hdf5::File& file, const Location& location, con
   const std::vector<std::string> names = file.names();
   if (names.size() == 1) return names.front();
   if (std::ranges::find(names, usual) != names.end()) return usual;
-  refuse(location.file, fmt::format("it has the datasets [{}]; name one, as in {}:NAME",
-                                    fmt::join(names, ", "), location.file.native()));
+  refuse(location.file, fmt::format("it has the datasets {}; name one, as in {}:NAME", hdf5::listed(names),
+                                    location.file.native()));
 }
 
 }  // namespace

@@ -30,9 +30,6 @@ void refuse(const std::filesystem::path& path, std::string_view reason) {
 
 namespace {
 
-/// Room for the header of any binary format.
-constexpr std::size_t head_bytes = 128U << 10U;
-
 void require_regular(const std::filesystem::path& path, const struct stat& status) {
   if (S_ISREG(status.st_mode)) return;
   refuse(path, fmt::format("it is {}; expected a regular file",
@@ -50,8 +47,8 @@ InputFile::InputFile(std::filesystem::path path) : path_(std::move(path)) {
   size_ = status.st_size;
 }
 
-InputFile::InputFile(std::unique_ptr<InputStream> source)
-    : path_(source->name()), source_(std::move(source)), head_(head_bytes, '\0') {
+InputFile::InputFile(std::unique_ptr<InputStream> source, std::size_t head_bytes)
+    : path_(source->name()), source_(std::move(source)), head_bytes_(head_bytes), head_(head_bytes, '\0') {
   head_.resize(source_->read(head_.size(), head_.data()));
   source_position_ = size_ = head_.size();
   has_size_ = size_ < head_bytes;
@@ -62,7 +59,7 @@ std::size_t InputFile::read_on(std::uint64_t offset, std::size_t bytes, void* to
   read(offset, known, to);
   if (has_size_ || known == bytes) return known;
   for (std::string skipped; source_position_ < offset; source_position_ += skipped.size()) {
-    skipped.resize(std::min<std::uint64_t>(offset - source_position_, head_bytes));
+    skipped.resize(std::min<std::uint64_t>(offset - source_position_, head_bytes_));
     if (source_->read(skipped.size(), skipped.data()) < skipped.size()) return 0;
   }
   const std::size_t count = source_->read(bytes - known, static_cast<char*>(to) + known);

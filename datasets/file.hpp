@@ -33,10 +33,13 @@ class InputStream;
 class NEARCODE_API InputFile {
  public:
   explicit InputFile(std::filesystem::path path);
-  explicit InputFile(std::unique_ptr<InputStream> source);
+  /// The usual head has room for the header of any binary format. With a small one, short inputs take the
+  /// paths of long ones.
+  explicit InputFile(std::unique_ptr<InputStream> source, std::size_t head_bytes = 128U << 10U);
 
   [[nodiscard]] const std::filesystem::path& path() const { return path_; }
   [[nodiscard]] const InputStream* source() const { return source_.get(); }
+  [[nodiscard]] std::size_t head_bytes() const { return head_bytes_; }
 
   /// Whether `size` is that of the whole, and not just of a stream's head.
   [[nodiscard]] bool has_size() const { return has_size_; }
@@ -71,6 +74,7 @@ class NEARCODE_API InputFile {
   std::uint64_t size_ = 0;
   bool has_size_ = true;
   std::shared_ptr<InputStream> source_;
+  std::size_t head_bytes_ = 0;
   std::string head_;
   std::uint64_t source_position_ = 0;
 };

@@ -4,9 +4,10 @@
 
 #include <algorithm>
 #include <array>
-#include <cctype>
 #include <charconv>
 #include <string_view>
+
+#include "engine/names.hpp"
 
 namespace nearcode::datasets {
 namespace {
@@ -61,11 +62,6 @@ std::optional<std::int64_t> take_crop(std::string& name) {
 
 }  // namespace
 
-std::string lower_case(std::string text) {
-  std::ranges::transform(text, text.begin(), [](unsigned char letter) { return std::tolower(letter); });
-  return text;
-}
-
 Scalar scalar_of(ElementType type) {
   switch (type) {
     case ElementType::bfloat16: return {Kind::bfloat, 2};
@@ -114,7 +110,7 @@ std::optional<Scalar> idx_scalar(char code) {
 }
 
 std::optional<Format> format_of(const std::filesystem::path& path) {
-  std::string name = lower_case(path.filename());
+  std::string name = lower_case(path.filename().native());
   const bool is_gzip = name.ends_with(".gz");
   if (is_gzip) name.resize(name.size() - 3);
   const std::optional<std::int64_t> cropped_rows = take_crop(name);

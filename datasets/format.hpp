@@ -37,8 +37,6 @@ Scalar parse_scalar(const std::string& name);
 std::optional<char> idx_code(Scalar scalar);
 std::optional<Scalar> idx_scalar(char code);
 
-std::string lower_case(std::string text);
-
 enum class Family {
   npy,
   vecs,  ///< each row is its int32 length and then its values

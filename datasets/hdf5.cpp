@@ -11,6 +11,7 @@
 
 #include "datasets/file.hpp"
 #include "datasets/hdf5_heap.hpp"
+#include "datasets/text/labels.hpp"
 #include "kernels/portable.hpp"
 #include "nearcode/datasets.hpp"
 
@@ -55,7 +56,7 @@ class Call {
     };
     H5Ewalk2(H5E_DEFAULT, H5E_WALK_DOWNWARD, take_innermost, &reason);
     if (purpose_ == writing) throw FileError(fmt::format("cannot write {}: {}", name_, reason));
-    refuse(name_, "it cannot be read as HDF5: " + reason);
+    refuse(name_, "it cannot be read as HDF5: " + text::escape_controls(reason));
   }
 
   static std::recursive_mutex& mutex() {
@@ -126,7 +127,7 @@ void require_filters(const Call& call, hid_t creation, const std::string& name) 
         H5Pget_filter2(creation, place, nullptr, nullptr, nullptr, title.size() - 1, title.data(), nullptr));
     if (H5Zfilter_avail(filter) <= 0) {
       refuse(name, fmt::format("it is compressed with filter {} ({}); expected gzip, szip or none", filter,
-                               title.data()));
+                               text::escape_controls(title.data())));
     }
   }
 }
@@ -171,6 +172,10 @@ void write_attribute(const Call& call, hid_t file, const std::string& name, hid_
 }
 
 }  // namespace
+
+std::string listed(const std::vector<std::string>& names) {
+  return text::escape_controls(fmt::format("[{}]", fmt::join(names, ", ")));
+}
 
 Handle::~Handle() {
   if (id_ < 0) return;
@@ -225,10 +230,10 @@ std::vector<std::string> File::names() const {
 }
 
 Dataset File::dataset(const std::string& name) const {
-  const std::string full_name = fmt::format("{}:{}", path_.native(), name);
+  const std::string full_name = fmt::format("{}:{}", path_.native(), text::escape_controls(name));
   const Call call(full_name);
   if (H5Lexists(handle_.id(), name.c_str(), H5P_DEFAULT) <= 0) {
-    refuse(path_, fmt::format("it has no dataset '{}'; it has [{}]", name, fmt::join(names(), ", ")));
+    refuse(path_, fmt::format("it has no dataset '{}'; it has {}", name, listed(names())));
   }
   // The size of the cache is fixed on opening, and depends on what is found here.
   std::optional<Handle> probe(open_dataset(call, handle_.id(), name, 0));

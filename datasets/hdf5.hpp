@@ -13,6 +13,9 @@
 
 namespace nearcode::datasets::hdf5 {
 
+/// The names of datasets, as a message shows them.
+std::string listed(const std::vector<std::string>& names);
+
 /// Owns one of HDF5's identifiers, of any kind.
 class NEARCODE_API Handle {
  public:

@@ -18,7 +18,8 @@ namespace {
 
 std::vector<std::int64_t> read_npy(InputFile& file) {
   const Layout layout = read_npy_header(file);
-  if (layout.stated_rows == 0 || layout.dimension == 0) return {};  // NumPy saves an empty list as float64
+  const bool is_empty = layout.stated_rows == 0 || layout.dimension == 0;
+  if (is_empty && file.size() == layout.offset) return {};  // NumPy saves an empty list as float64
   const bool is_signed = layout.scalar.kind == Scalar::Kind::signed_integer;
   if (!is_signed && layout.scalar.kind != Scalar::Kind::unsigned_integer)
     refuse(file.path(), fmt::format("it holds {}; expected integers", name_of(layout.scalar)));
@@ -30,7 +31,7 @@ std::vector<std::int64_t> read_npy(InputFile& file) {
     refuse(file.path(), fmt::format("its shape is ({}, {}); expected one list of integers",
                                     layout.stated_rows, layout.dimension));
   }
-  if (layout.stated_rows > max_rows / layout.dimension)
+  if (!is_empty && layout.stated_rows > max_rows / layout.dimension)
     refuse(file.path(), fmt::format("it holds more than {} values", max_rows));
 
   const std::size_t width = layout.scalar.bytes;
@@ -51,6 +52,9 @@ std::vector<std::int64_t> read_npy(InputFile& file) {
       values.push_back(is_signed ? bits << unused_bits >> unused_bits : bits);
     }
   }
+  // Reading to the end of gzip data also tests its checksum.
+  if (char extra = 0; file.read_on(layout.offset + count * width, 1, &extra) > 0)
+    refuse(file.path(), fmt::format("its header states {} values, but more bytes follow them", count));
   return values;
 }
 

@@ -26,7 +26,8 @@ bool fills_file(const Layout& layout, const InputFile& file) {
 
 Layout read_vecs_header(const InputFile& file, Scalar scalar) {
   Layout layout{.scalar = scalar, .dimension = file.field<std::uint32_t>(0), .row_prefix = 4};
-  layout.stated_rows = file.has_size() ? divide_up(file.size(), layout.row_bytes()) : uncounted;
+  layout.is_counted = file.has_size();
+  layout.stated_rows = layout.is_counted ? divide_up(file.size(), layout.row_bytes()) : uncounted;
   return layout;
 }
 

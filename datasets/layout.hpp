@@ -16,6 +16,7 @@ struct Layout {
   Scalar scalar;
   std::uint64_t offset = 0;       ///< of the first row
   std::uint64_t stated_rows = 0;  ///< what the header claims, or `uncounted`
+  bool is_counted = true;         ///< tells the two apart, since a header may claim any number
   std::uint64_t dimension = 0;
   std::size_t row_prefix = 0;  ///< the bytes before each row's values, which repeat the dimension
   bool is_big_endian = false;

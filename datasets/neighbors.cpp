@@ -42,7 +42,8 @@ std::optional<NeighborLists> read_nearest(const InputFile& file) {
   if (file.size() < offset) return {};
   const std::uint64_t queries = file.field<Count>(0);
   const std::uint64_t k = file.field<Count>(sizeof(Count));
-  if (k == 0 || queries > file.size() / k || !ends_with_lists(file, offset, queries * k)) return {};
+  if (k == 0 || k > max_rows || queries > file.size() / k) return {};
+  if (!ends_with_lists(file, offset, queries * k)) return {};
   NeighborLists lists = lists_of(read_fields<std::int32_t, std::int64_t>(file, offset, queries * k), k);
   lists.distances = distances_at(file, offset + queries * k * field_bytes);
   return lists;

@@ -69,8 +69,8 @@ LoadedVectors load(Reader& reader, bool may_map) {
 /// The memory grows with the rows that arrive, since a packed file's header may claim any number.
 LoadedVectors load_next(VectorReader& reader, std::int64_t most) {
   const std::size_t row_bytes = reader.dimension() * size_of(reader.type());
-  const std::int64_t step =
-      std::clamp<std::int64_t>(most, 1, static_cast<std::int64_t>(bytes_a_step / row_bytes));
+  const std::int64_t step = std::clamp<std::int64_t>(std::min(most, reader.rows().value_or(most)), 1,
+                                                     static_cast<std::int64_t>(bytes_a_step / row_bytes));
   std::unique_ptr<void, decltype(&std::free)> memory(nullptr, std::free);
   LoadedVectors loaded;
   std::int64_t rows = 0;

@@ -7,9 +7,9 @@
 #include <array>
 #include <cmath>
 
-#include "datasets/format.hpp"
 #include "datasets/text/labels.hpp"
 #include "datasets/text/lines.hpp"
+#include "engine/names.hpp"
 
 namespace nearcode::datasets::text {
 namespace {
@@ -22,11 +22,6 @@ std::size_t split_at_blanks(std::string_view lines, std::vector<Cell>& cells) {
     place = lines.find_first_not_of(" \t", end);
   }
   return place + line_end_length(lines.substr(place));
-}
-
-/// Word lists separated by tabs have a quote as a word, with its numbers after it.
-bool is_lone_quote(std::string_view lines) {
-  return lines[1] == '\t' && std::string_view("0123456789+-.").find(lines[2]) != std::string::npos;
 }
 
 std::size_t find_closing_quote(std::string_view lines, std::size_t opening) {
@@ -46,7 +41,7 @@ std::optional<std::size_t> split_row(std::string_view lines, char separator, std
   do {
     while (is_padding(lines[place])) ++place;
     const std::size_t first = place;
-    if (lines[first] == '"' && (separator != '\t' || !is_lone_quote(lines.substr(first)))) {
+    if (lines[first] == '"' && (separator != '\t' || !makes_quote_a_word(lines.substr(first + 1)))) {
       const std::size_t closing = find_closing_quote(lines, first);
       if (closing == std::string::npos) return {};
       for (place = closing + 1; is_padding(lines[place]);) ++place;
@@ -63,6 +58,10 @@ std::optional<std::size_t> split_row(std::string_view lines, char separator, std
   } while (lines[place++] == separator);
   if (cells.size() == 1 && cells[0].text.empty() && !cells[0].is_quoted) cells.clear();
   return place - 1 + line_end_length(lines.substr(place - 1));
+}
+
+bool makes_quote_a_word(std::string_view after) {
+  return after.starts_with('\t') && after.substr(1, 1).find_first_of("0123456789+-.") == 0;
 }
 
 bool is_comment(const std::vector<Cell>& cells, bool may_hold_values) {
@@ -84,13 +83,12 @@ std::optional<double> parse_number(std::string_view text, char decimal_mark) {
 bool is_missing(std::string_view text) {
   constexpr std::array words = {"",    "-",    "?",   "na",   "n/a",  "#n/a",
                                 "#nv", "<na>", "nan", "-nan", "null", "none"};
-  return text.size() <= 4 && std::ranges::find(words, lower_case(std::string(text))) != words.end();
+  return text.size() <= 4 && std::ranges::find(words, lower_case(text)) != words.end();
 }
 
 bool is_word(std::string_view text) {
   if (is_missing(text) || parse_number(text, '.')) return false;
-  if (const std::string lower = lower_case(std::string(text)); lower == "true" || lower == "false")
-    return false;
+  if (const std::string lower = lower_case(text); lower == "true" || lower == "false") return false;
   const auto is_digit = [](char letter) { return letter >= '0' && letter <= '9'; };
   const auto is_letter = [](char letter) {
     return letter != 'e' && letter != 'E' &&

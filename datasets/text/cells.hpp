@@ -22,6 +22,9 @@ struct Cell {
 /// open at their end. An empty line has no cells.
 std::optional<std::size_t> split_row(std::string_view lines, char separator, std::vector<Cell>& cells);
 
+/// Word lists separated by tabs have a quote as a word, with its numbers `after` it.
+bool makes_quote_a_word(std::string_view after);
+
 /// Whether a row starts with a `#` that stands alone, or with any `#` if it cannot be one of values.
 /// `#DIV/0!` and `#tag` start rows that must not be passed over.
 bool is_comment(const std::vector<Cell>& cells, bool may_hold_values);

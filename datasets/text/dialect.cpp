@@ -9,6 +9,7 @@
 
 #include "datasets/layout.hpp"
 #include "datasets/text/sample.hpp"
+#include "engine/names.hpp"
 
 namespace nearcode::datasets::text {
 namespace {
@@ -33,7 +34,7 @@ std::optional<std::int64_t> parse_count(std::string_view text) {
 /// Whether a header calls its column something that is not a coordinate.
 bool names_a_label(std::string_view name) {
   constexpr std::array names = {"class", "id", "idx", "index", "label", "name", "target", "token", "word"};
-  const std::string lower = lower_case(std::string(name));
+  const std::string lower = lower_case(name);
   return lower.starts_with("unnamed: ") || lower.ends_with("_id") ||
          std::ranges::find(names, lower) != names.end();
 }
@@ -279,7 +280,7 @@ Dialect read_dialect(Lines& lines, const TextOptions& options) {
   if (const char mark = options.decimal_mark.value_or('.'); mark != '.' && mark != ',') {
     throw InvalidInput(fmt::format("the decimal mark is '{}'; expected '.' or ','", mark));
   }
-  while (count_lines(lines.window()) < 4 && lines.widen()) {
+  while (count_lines(lines.window()) < 4 && lines.widen(lines.window().size())) {
   }
   const Survey survey(lines, options);
   lines.drop(survey.body_offset(), count_lines(lines.window().substr(0, survey.body_offset())));

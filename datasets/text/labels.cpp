@@ -13,6 +13,12 @@ bool looks_like_formula(std::string_view text) {
   return text.size() > 1 && text.find_first_of("=+-@") == 0 && !parse_number(text, '.');
 }
 
+/// So does a label that would make its opening quote look like a word.
+bool needs_apostrophe(std::string_view label) {
+  label.remove_prefix(std::min(label.find_first_not_of('\''), label.size()));
+  return looks_like_formula(label) || makes_quote_a_word(label);
+}
+
 }  // namespace
 
 std::string escape_controls(std::string_view text) {
@@ -37,7 +43,7 @@ std::string label_for_table(std::string_view label) {
 }
 
 std::string label_for_csv(std::string_view label) {
-  std::string cell = looks_like_formula(label) ? "\"'" : "\"";
+  std::string cell = needs_apostrophe(label) ? "\"'" : "\"";
   for (const char letter : label) cell.append(letter == '"' ? 2 : 1, letter);
   return cell + '"';
 }
@@ -48,7 +54,7 @@ std::string label_from_csv(const Cell& cell) {
     label += cell.text[place];
     if (cell.is_quoted && cell.text[place] == '"') ++place;
   }
-  return label.starts_with('\'') && looks_like_formula(label) ? label.substr(1) : label;
+  return label.starts_with('\'') && needs_apostrophe(label) ? label.substr(1) : label;
 }
 
 }  // namespace nearcode::datasets::text

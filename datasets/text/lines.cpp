@@ -11,7 +11,7 @@
 namespace nearcode::datasets::text {
 namespace {
 
-constexpr std::size_t bytes_a_read = 1U << 20U;
+constexpr std::size_t heads_a_read = 8;
 constexpr std::size_t longest_row = 16U << 20U;
 
 }  // namespace
@@ -37,16 +37,17 @@ Lines::Lines(InputFile file) : file_(std::move(file)) {
   if (constexpr std::string_view mark = "\xef\xbb\xbf"; start.starts_with(mark)) position_ = mark.size();
 }
 
-bool Lines::widen() {
+bool Lines::widen(std::size_t whole_bytes) {
   std::memmove(bytes_.data(), bytes_.data() + begin_, filled_ - begin_);
   filled_ -= begin_;
   end_ -= std::exchange(begin_, 0);
   const std::size_t old_end = end_;
+  const std::size_t bytes_a_read = file_.has_size() ? file_.size() + 1 : heads_a_read * file_.head_bytes();
   while (end_ == old_end && !has_ended_) {
-    if (filled_ > longest_row) {
+    if (filled_ - whole_bytes > longest_row) {
       refuse(file_.path(),
              fmt::format("the row at line {} is longer than {} MiB, or has a quote that is not closed",
-                         number_, longest_row >> 20U));
+                         number_ + count_lines(window().substr(0, whole_bytes)), longest_row >> 20U));
     }
     bytes_.resize(std::max(bytes_.size(), filled_ + bytes_a_read + 1));
     const std::size_t count = file_.read_on(position_, bytes_a_read, bytes_.data() + filled_);

@@ -33,8 +33,9 @@ class Lines {
     number_ += lines;
   }
 
-  /// Adds lines to the window, unless the file has no more.
-  bool widen();
+  /// Adds lines to the window, unless the file has no more. It refuses a row that is too long, which starts
+  /// after the window's first `whole_bytes`.
+  bool widen(std::size_t whole_bytes = 0);
 
  private:
   InputFile file_;

@@ -55,6 +55,16 @@ std::int64_t score(const Sample& sample) {
   return sample.width > 1 && 2 * tally.rows().size() >= candidates ? total * most_sampled_cells : total;
 }
 
+/// Whether the separator follows a closing quote in each row below the first. Any other would split inside
+/// the quotes, and might find more numbers there than the row has.
+bool is_shown_by_quotes(const Sample& sample) {
+  const auto has_quoted_start = [&](const Row& row) {
+    return row.cells.size() == sample.width && row.cells[0].is_quoted;
+  };
+  return sample.width > 1 && sample.rows.size() > 1 &&
+         std::all_of(sample.rows.begin() + 1, sample.rows.end(), has_quoted_start);
+}
+
 }  // namespace
 
 Sample choose_syntax(std::string_view window, std::optional<char> decimal_mark) {
@@ -69,7 +79,8 @@ Sample choose_syntax(std::string_view window, std::optional<char> decimal_mark) 
           (mark == ',' && !decimal_mark && window.find(mark) == std::string::npos))
         continue;
       Sample sample = take_sample(window, {separator, mark});
-      if (const std::int64_t points = score(sample); sample.width > 0 && points > best_score) {
+      const std::int64_t points = score(sample) + (is_shown_by_quotes(sample) ? INT64_MAX / 2 : 0);
+      if (sample.width > 0 && points > best_score) {
         best = std::move(sample);
         best_score = points;
       }

@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <charconv>
 #include <cstring>
 #include <utility>
@@ -113,6 +114,9 @@ void Reader::read_properties() {
     const std::size_t end = rest.find('\n');
     const std::size_t equals = rest.find('=');
     if (end == std::string_view::npos || equals > end) refuse("its properties are not lines of key=value");
+    // They are repeated in messages.
+    if (!std::ranges::all_of(rest.substr(0, end), [](char letter) { return letter >= ' ' && letter <= '~'; }))
+      refuse("its properties are not printable ASCII");
     properties_[rest.substr(0, equals)] = rest.substr(equals + 1, end - equals - 1);
     rest.remove_prefix(end + 1);
   }

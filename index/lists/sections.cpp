@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <cmath>
 
 #include "index/codecs/sections.hpp"
 #include "index/lists/training.hpp"
@@ -50,6 +51,8 @@ void describe(const file::Reader& reader, live::SavedIndex& saved) {
       .k = reader.integer("tuning.k", 1, max_rows),
       .recall = reader.array<double>("tuning.recall", 1).front(),
       .of_decoded_rows = !saved.keeps_rows};
+  if (const double recall = saved.tuning.recall; std::isnan(recall) || recall < 0 || recall > 1)
+    reader.refuse(fmt::format("its tuning.recall is {}; expected 0 to 1", recall));
   saved.measured_rows = reader.integer("tuning.rows", live::Snapshot::tuned, max_rows);
   saved.seed = std::bit_cast<std::uint64_t>(reader.integer("seed", INT64_MIN, INT64_MAX));
 }

@@ -2,6 +2,7 @@
 
 #include <random>
 
+#include "datasets/integers.hpp"
 #include "nearcode/datasets.hpp"
 #include "tests/datasets/files.hpp"
 #include "tests/support/errors.hpp"
@@ -28,6 +29,9 @@ class Damaged : public FolderTest {
         << name << " of " << bytes.size() << " bytes";
   }
 };
+
+/// So many bytes that a stream's size is not known at its start. A name in .gz is streamed, packed or not.
+constexpr std::size_t long_stream = 150'000;
 
 const std::vector<float> floats = {1, 2, 3, 4, 5, 6};
 const std::vector<std::pair<std::string, std::string>> sound_files = {
@@ -80,6 +84,19 @@ TEST_F(Damaged, HugeClaims) {
   expect_refused("a.npy", "\x93NUMPY\x02" + std::string{0} + "\xff\xff\xff\xff{", "ends inside its header");
 }
 
+TEST_F(Damaged, TheLargestRowCountIsACountLikeAnyOther) {
+  const std::string start = npy_file("<f4", "(9223372036854775807, 3)", floats);
+  const datasets::ReadOptions options{.row_limit = 2};
+  EXPECT_EQ(datasets::load_vectors(save("a.npy", start), options).vectors.rows, 2);
+  EXPECT_EQ(datasets::open_vectors(path("a.npy"), options)->rows(), 2);
+  expect_refused("a.npy.gz", start + std::string(long_stream, '\0'), "9223372036854775807 rows");
+}
+
+TEST_F(Damaged, AFirstRowFarBeyondAStreamDoesNotWrapAround) {
+  const auto file = save("a.fvecs.gz", vecs_file(3, std::vector<float>(long_stream)));
+  EXPECT_EQ(datasets::load_vectors(file, {.first_row = 1LL << 62}).vectors.rows, 0);
+}
+
 TEST_F(Damaged, TooManyRowsToLoadCanStillStream) {
   const std::filesystem::path file = save("a.u8bin", bin_file<std::uint8_t>(max_rows + 1, 1, {}));
   std::filesystem::resize_file(file, 8 + max_rows + 1);
@@ -90,6 +107,11 @@ TEST_F(Damaged, TooManyRowsToLoadCanStillStream) {
 TEST_F(Damaged, BytesAfterTheRows) {
   expect_refused("a.u8bin", bin_file(2, 3, floats), "18 more bytes");
   expect_refused("a.npy", sound_files[0].second + sound_files[0].second, "152 more bytes");
+  expect_refused("a.fbin.gz", bin_file(0, 3, std::vector<float>(long_stream)), "more bytes");
+  for (const char* shape : {"(5,)", "(0,)"}) {
+    const auto file = save("ids.npy", npy_file("<i4", shape, floats));
+    EXPECT_TRUE(throws<InvalidInput>([&] { datasets::read_integers(file); }, {"ids.npy", "more bytes"}));
+  }
 }
 
 TEST_F(Damaged, DimensionOutOfRange) {

@@ -67,6 +67,7 @@ TEST_F(Neighbors, Hdf5WithTheDistancesBesideThem) {
 TEST_F(Neighbors, DamageIsNamed) {
   expect_refusal("cut.bin", bin_file(2, 3, ids).substr(0, 30), "cut short");
   expect_refusal("huge", bin_file(4'000'000'000, 4'000'000'000, ids), "4000000000 queries");
+  expect_refusal("negative", bytes_of<std::int64_t>({0, -1}), "none of big-ann's layouts");
   expect_refusal("empty", "", "empty");
   expect_refusal("page", "<html>Not found</html>", "looks like text");
   expect_refusal("counts", bin_file<std::int32_t>(3, 6, {2, 1, 4}) + bytes_of(ids), "add up to 7");
@@ -84,6 +85,17 @@ TEST_F(Neighbors, TheMetricHasThePublishersNames) {
   EXPECT_EQ(stated("ip").metric, Metric::inner_product);
   EXPECT_TRUE(stated("hamming").is_hamming);
   EXPECT_TRUE(throws<InvalidInput>([&] { stated("jaccard"); }, {"jaccard.hdf5", "'jaccard'", "angular"}));
+}
+
+TEST_F(Neighbors, Hdf5TextReachesNoTerminalAsControls) {
+  Hdf5Builder(path("a.hdf5"))
+      .set("distance", "\x1b[2J")
+      .set("algo", "a\nb")
+      .add("x\r", 3, ids)
+      .add("y", 3, ids);
+  EXPECT_TRUE(throws<InvalidInput>([&] { datasets::stated_metric(path("a.hdf5")); }, {"'\\x1b[2J'"}));
+  EXPECT_TRUE(throws<InvalidInput>([&] { read_neighbors(path("a.hdf5")); }, {"[x\\r, y]"}));
+  EXPECT_EQ(datasets::notes_of(path("a.hdf5")).tool, "a\\nb");
 }
 
 }  // namespace

@@ -88,6 +88,20 @@ TEST_F(Write, TextReadsBackAsTheSameValues) {
   EXPECT_EQ(read_back, values);
 }
 
+TEST_F(Write, LabelsThatHoldSeparatorsAndNumbersReadBack) {
+  const float value = 0.5;
+  for (const std::string label : {"scores;1;2;3;4", "a\t1\t2\t3\t4", "a,1,2,3,4", "\t4", "'\t4"}) {
+    for (const char* name : {"a.csv", "a.tsv"}) {
+      const auto writer = datasets::write_vectors(path(name), 1, {.has_labels = true});
+      writer->write({&value, ElementType::float32, 1, 1}, {&label, 1});
+      writer->finish();
+      const datasets::LoadedVectors loaded = datasets::load_vectors(path(name));
+      EXPECT_EQ(loaded.labels, std::vector{label}) << name;
+      EXPECT_EQ(loaded.vectors.dimension, 1) << name;
+    }
+  }
+}
+
 TEST_F(Write, FormatsThatWouldLoseValuesAreRefusedAtOnce) {
   for (const char* name : {"i.fvecs", "i.bvecs", "i.u8bin", "i.vec", "i", "i.ibin.crop_nb_1"}) {
     EXPECT_TRUE(

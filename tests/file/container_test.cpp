@@ -127,6 +127,14 @@ TEST_F(Container, NamesWhatIsMissingOrMalformed) {
   EXPECT_TRUE(throws<InvalidInput>([&] { reader.naming_errors([] { parse_metric("x"); }); }, {"a: "}));
 }
 
+TEST_F(Container, RefusesPropertiesThatWouldReachATerminalAsControls) {
+  std::string bytes;
+  file::Writer writer(context, "trial", &bytes);
+  writer.set("metric", "\x1b[2J");
+  writer.finish();
+  EXPECT_TRUE(is_refused(bytes, "printable ASCII"));
+}
+
 TEST_F(Container, ASaveKilledAtAnyStepLeavesTheOlderFile) {
   const std::string older = small_file();
   save("a", older);

@@ -59,10 +59,10 @@ TEST_F(SavedIndex, AFileOfVersion1WithListsAndACodecStillLoads) {
 }
 
 TEST_F(SavedIndex, ListsFromAnotherWriterAreCheckedToo) {
-  const auto load = [&](std::int32_t list, float centroid, float value, std::int64_t probes) {
+  const auto load = [&](std::int32_t list, float centroid, float value, std::int64_t probes,
+                        double recall = 1) {
     const Codec codec({parse_codec("sq8"), 1, {0, 1}});
     const std::uint8_t code = 3;
-    const double recall = 1;
     file::Writer writer(context, "index", path("made"));
     writer.set("metric", "euclidean");
     writer.set("type", "float32");
@@ -85,6 +85,7 @@ TEST_F(SavedIndex, ListsFromAnotherWriterAreCheckedToo) {
   EXPECT_TRUE(throws<InvalidInput>([&] { load(0, NAN, 7, 1); }, {"made: ", "centroids"}));
   EXPECT_TRUE(throws<InvalidInput>([&] { load(0, 4, NAN, 1); }, {"made: ", "row 0 of the base"}));
   EXPECT_TRUE(throws<InvalidInput>([&] { load(0, 4, 7, 2); }, {"made: ", "tuning.probes"}));
+  EXPECT_TRUE(throws<InvalidInput>([&] { load(0, 4, 7, 1, NAN); }, {"made: ", "tuning.recall"}));
 }
 
 TEST_F(SavedIndex, DoesNotDependOnItsFileOnceLoaded) {

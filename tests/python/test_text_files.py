@@ -191,6 +191,8 @@ def test_limits(read):
         read("5," * 65_536 + "5")
     with pytest.raises(ValueError, match="longer than 16 MiB"):
         read("5" * 18_000_000)
+    # The limit is on each row, however many are read together to find the dialect.
+    assert len(read(("1,2" + " " * 7_000_000 + "\n") * 3)[0]) == 3
 
 
 @pytest.mark.skipif("NEARCODE_TEST_DATA" not in os.environ, reason="NEARCODE_TEST_DATA is not set")
