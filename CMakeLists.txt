@@ -14,6 +14,7 @@ option(NEARCODE_CLI "Build the command line" ${PROJECT_IS_TOP_LEVEL})
 option(NEARCODE_PYTHON "Build the Python package" OFF)
 option(NEARCODE_TESTS "Build the tests" OFF)
 option(NEARCODE_BENCHMARKS "Build the benchmarks" OFF)
+option(NEARCODE_SANITIZE "Build with AddressSanitizer and UBSan, for tests and fuzzing" OFF)
 
 if(NOT CMAKE_BUILD_TYPE AND PROJECT_IS_TOP_LEVEL)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
@@ -30,6 +31,9 @@ set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
 
 find_package(Threads REQUIRED)
 find_package(fmt REQUIRED)
+if(NEARCODE_SANITIZE)
+  include(cmake/sanitize.cmake)
+endif()
 
 add_library(nearcode_format STATIC cmake/format.cpp)
 target_include_directories(nearcode_format SYSTEM PUBLIC $<TARGET_PROPERTY:fmt::fmt,INTERFACE_INCLUDE_DIRECTORIES>)

@@ -7,7 +7,7 @@ function(nearcode_add_test_binary name)
   add_executable(${name} ${ARGN})
   target_link_libraries(${name} PRIVATE nearcode_objects nearcode_test_support GTest::gtest_main)
   # Tests spend their time in the library, and their own code compiles far sooner this way.
-  target_compile_options(${name} PRIVATE $<$<COMPILE_LANGUAGE:CXX>:-Og>)
+  target_compile_options(${name} PRIVATE $<$<COMPILE_LANGUAGE:CXX>:$<IF:$<BOOL:${NEARCODE_SANITIZE}>,-O0,-Og>>)
 endfunction()
 
 # `topic`_tests, in one process a device rather than one a test: the routes share the oracle's answers, and CUDA starts once.
@@ -35,6 +35,7 @@ add_subdirectory(search)
 add_subdirectory(kmeans)
 add_subdirectory(datasets)
 add_subdirectory(file)
+add_subdirectory(fuzz)
 add_subdirectory(live)
 add_subdirectory(shards)
 add_subdirectory(soak)
