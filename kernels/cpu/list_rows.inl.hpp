@@ -41,7 +41,7 @@ void row_keys(Metric metric, Widened query, const Vectors& rows, const double* s
               std::span<const std::int32_t> numbers, double* scratch, double* keys) {
   const std::int64_t count = std::ssize(numbers);
   const std::int64_t length = widened_length(rows.dimension);
-  const std::size_t element = size_of(rows.type);
+  const auto element = static_cast<std::int64_t>(size_of(rows.type));  // signed, as a stride is
   const auto row_at = [&](std::int64_t i) {
     return static_cast<const std::byte*>(rows.data) +
            numbers[std::min(i, count - 1)] * rows.row_stride * element;
