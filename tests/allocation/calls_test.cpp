@@ -334,7 +334,7 @@ TEST_P(FailedAllocationInAnIndex, Self) {
 TEST_P(FailedAllocationInAnIndex, Range) {
   check_each_kind([](Scene& scene) {
     scene.within =
-        scene.index->range_search(scene.context, scene.queries, radius, {.labels = scene.query_labels});
+        scene.index->range_search(scene.context, scene.queries, radius, Filter{.labels = scene.query_labels});
   });
 }
 
