@@ -399,8 +399,7 @@ TEST_P(Coverage, EveryKernelWasLaunched) {
              seen.launched.size() + seen.missed.size());
   EXPECT_FALSE(seen.launched.empty());
   // Dispatch on a type makes these too, but no call has that type.
-  const std::array unreachable = {"gather_kernel<double, float>", "AddLosses, double>", "Check, double>",
-                                  "Clear, double>"};
+  const std::array unreachable = {"gather_kernel<double, float>", "AddLosses, double>", "Check, double>"};
   for (const std::string& kernel : seen.missed) {
     const auto names_it = [&](const char* part) { return kernel.find(part) != std::string::npos; };
     EXPECT_TRUE(std::ranges::any_of(unreachable, names_it)) << "not launched: " << kernel;
