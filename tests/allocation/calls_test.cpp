@@ -23,12 +23,17 @@ constexpr std::int64_t query_count = 20;
 constexpr std::int64_t k = 2;
 constexpr double radius = 5;
 
-/// Training repeats its steps thousands of times, so after the first so many, allocations are tried ever more
-/// sparsely.
-std::int64_t after(std::int64_t allowed) {
+std::int64_t first_in_turn() {
   static const char* const asked = std::getenv("NEARCODE_ALLOCATIONS_IN_TURN");
-  static const std::int64_t in_turn = asked == nullptr ? 48 : std::stoll(asked);
-  return allowed + 1 + (allowed < in_turn ? 0 : allowed / 6);
+  return asked == nullptr ? 48 : std::stoll(asked);
+}
+
+/// These may come after an update has taken effect.
+constexpr std::int64_t last_in_turn = 8;
+
+/// Training repeats its steps thousands of times, so between those, allocations are tried ever more sparsely.
+std::int64_t after(std::int64_t allowed) {
+  return allowed + 1 + (allowed < first_in_turn() ? 0 : allowed / 6);
 }
 
 Ids multiples(std::int64_t count, std::int64_t step, std::int64_t modulus = INT64_MAX) {
@@ -132,24 +137,33 @@ class FailedAllocation : public RouteTest {
     scene.reset();
 
     int tries = 0;
-    for (const Shortage shortage : {Shortage::passing, Shortage::lasting}) {
-      bool has_struck = true;
-      for (std::int64_t allowed = 0; has_struck; allowed = after(allowed), ++tries) {
-        SCOPED_TRACE(fmt::format("a {} shortage after {} allocations",
-                                 shortage == Shortage::passing ? "passing" : "lasting", allowed));
-        const std::int64_t live = live_allocations();
-        scene = start();
-        if (is_refused(call, *scene, allowed, shortage, has_struck)) {
-          ASSERT_TRUE(has_struck);
-          ASSERT_TRUE(scene->state() == before) << "the index or a file has changed";
-          scene->queries_read = 0;
-          call(*scene);
-        }
-        ASSERT_TRUE(scene->outcome() == expected) << "the answer is wrong";
-        scene.reset();
-        if (HasFailure()) return;
-        ASSERT_EQ(live_allocations(), live) << "memory has leaked";
+    std::int64_t unused = 0;
+    const auto attempt = [&](std::int64_t allowed, Shortage shortage) {
+      SCOPED_TRACE(fmt::format("a {} shortage after {} allocations",
+                               shortage == Shortage::passing ? "passing" : "lasting", allowed));
+      ++tries;
+      const std::int64_t live = live_allocations();
+      scene = start();
+      if (is_refused(call, *scene, allowed, shortage, unused)) {
+        ASSERT_LT(unused, 0);
+        ASSERT_TRUE(scene->state() == before) << "the index or a file has changed";
+        scene->queries_read = 0;
+        call(*scene);
       }
+      ASSERT_TRUE(scene->outcome() == expected) << "the answer is wrong";
+      scene.reset();
+      if (HasFailure()) return;
+      ASSERT_EQ(live_allocations(), live) << "memory has leaked";
+    };
+    for (const Shortage shortage : {Shortage::passing, Shortage::lasting}) {
+      std::int64_t allowed = 0;
+      for (attempt(allowed, shortage); unused < 0 && !HasFailure();)
+        attempt(allowed = after(allowed), shortage);
+      const std::int64_t total = allowed - unused;
+      for (allowed = std::max(first_in_turn(), total - last_in_turn); allowed < total && !HasFailure();
+           ++allowed)
+        attempt(allowed, shortage);
+      if (HasFailure()) return;
     }
     fmt::print("{} tries\n", tries);
   }
@@ -158,7 +172,7 @@ class FailedAllocation : public RouteTest {
 
  private:
   static bool is_refused(const Step& call, Scene& scene, std::int64_t allowed, Shortage shortage,
-                         bool& has_struck) {
+                         std::int64_t& unused) {
     std::exception_ptr error;
     {
       const Fault fault(allowed, shortage);
@@ -167,7 +181,7 @@ class FailedAllocation : public RouteTest {
       } catch (...) {
         error = std::current_exception();
       }
-      has_struck = Fault::has_struck();
+      unused = Fault::unused();
     }
     try {
       if (error) std::rethrow_exception(error);

@@ -48,7 +48,7 @@ Fault::Fault(std::int64_t allowed, Shortage shortage) {
 }
 
 Fault::~Fault() { left = INT64_MAX; }
-bool Fault::has_struck() { return left < 0; }
+std::int64_t Fault::unused() { return left; }
 std::int64_t live_allocations() { return live; }
 
 std::shared_ptr<Allocator> faulty_gpu_allocator() {

@@ -22,7 +22,8 @@ class Fault {
   Fault& operator=(const Fault&) = delete;
   ~Fault();
 
-  [[nodiscard]] static bool has_struck();
+  /// How many of the allowed allocations were not made. It is negative once the fault has struck.
+  [[nodiscard]] static std::int64_t unused();
 };
 
 /// Those made and not yet freed. A pool's block of host memory counts through the pool, which it keeps alive.
