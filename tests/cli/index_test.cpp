@@ -90,7 +90,13 @@ TEST_F(IndexCommands, WhatCannotApplyIsRefused) {
     expect_failure("nearcode build " + base + " --seed 3 -o again", 2, {"--seed", "--lists or --codec"});
     expect_failure("nearcode build " + base + " --labels ids.txt -o again", 2, {"--labels", "--row-texts"});
   }
-  expect_failure("nearcode convert base.npy base.csv --labels ids.txt", 2, {"--labels", "only text"});
+  for (const std::string command :
+       {"convert base.npy base.csv", "train base.npy --codes 2 -o centroids.npy", "pairwise base.npy"})
+    expect_failure("nearcode " + command + " --labels 1", 2, {"--labels", "only text"});
+  save("numbered.csv", "7,0,0\n");
+  EXPECT_EQ(output_of("nearcode pairwise base.npy numbered.csv --labels 1 | wc -l"), "3\n");
+  EXPECT_EQ(output_of("nearcode search saved queries.fvecs --labels none"),
+            output_of("nearcode search saved queries.fvecs"));
   expect_failure("nearcode search saved --self --row-texts ids.txt", 2, {"saved index"});
   expect_failure("nearcode convert saved back.npy", 2, {"saved index"});
   expect_failure("nearcode train saved --codes 2 -o centroids.npy", 2, {"saved index"});

@@ -11,6 +11,14 @@
 #include "tools/cli/values.hpp"
 
 namespace nearcode::cli {
+namespace {
+
+bool names_label_columns(const InputArguments& input) {
+  const auto& asked = input.options.text.label_columns;
+  return asked && !asked->empty();
+}
+
+}  // namespace
 
 bool is_saved_index(const InputArguments& input) {
   // One whose first bytes are damaged is known by its name, and gets the refusal that says so.
@@ -19,8 +27,7 @@ bool is_saved_index(const InputArguments& input) {
 }
 
 void require_label_columns(const InputArguments& input, const datasets::Description& description) {
-  const auto& asked = input.options.text.label_columns;
-  if (!asked || asked->empty() || description.has_labels) return;
+  if (!names_label_columns(input) || description.has_labels) return;
   datasets::refuse(input.path,
                    "--labels names columns, which only text has; search and build take a file of "
                    "labels as --row-labels or --row-texts");
@@ -32,7 +39,7 @@ Base::Base(const BaseArguments& arguments) : arguments_(arguments) {
     require_label_columns(arguments, loaded_->description);
     if (arguments.row_texts) loaded_->labels = texts_in(*arguments.row_texts);
   } else if (arguments.row_ids || arguments.row_labels || arguments.row_texts ||
-             arguments.options.row_limit || arguments.options.text.label_columns) {
+             arguments.options.row_limit || names_label_columns(arguments)) {
     datasets::refuse(
         arguments.path,
         "it is a saved index; --row-ids, --row-labels, --row-texts, --labels and --base-rows are "

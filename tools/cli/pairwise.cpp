@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
+#include "tools/cli/base.hpp"
 #include "tools/cli/commands.hpp"
 #include "tools/cli/reading.hpp"
 
@@ -59,6 +60,7 @@ void run_pairwise(const PairwiseArguments& arguments) {
   const datasets::LoadedVectors a = load_watched("rows of A", arguments.a.path, arguments.a.options);
   const datasets::LoadedVectors b =
       arguments.b.path.empty() ? a : load_watched("rows of B", arguments.b.path, arguments.b.options);
+  if (!b.description.has_labels) require_label_columns(arguments.a, a.description);  // one option serves both
   if (b.vectors.rows == 0)
     throw InvalidInput("the matrix would have no columns; expected at least one row to compare with");
   const bool has_float64 = a.vectors.type == ElementType::float64 || b.vectors.type == ElementType::float64;

@@ -27,6 +27,7 @@ std::int64_t count_rows(const InputArguments& input) {
   if (is_saved_index(input)) refuse("a saved index");
   const auto reader = datasets::open_vectors(input.path, input.options);
   if (!reader->rows()) refuse("text, or packed rows without a count,");
+  require_label_columns(input, reader->description());
   const std::string shape =
       fmt::format("{} x {} {}", *reader->rows(), reader->dimension(), to_string(reader->type()));
   if (!all_agree_on(shape))
@@ -49,6 +50,7 @@ Part load_base(const SearchArguments& arguments) {
 Part load_part(std::string_view role, const InputArguments& input) {
   if (!is_sharded()) {
     datasets::LoadedVectors loaded = load_watched(role, input.path, input.options);
+    require_label_columns(input, loaded.description);
     const std::int64_t total = loaded.vectors.rows;
     return {std::move(loaded), 0, total};
   }
