@@ -1,4 +1,4 @@
-// Lists of ids, and ground truth. An input is two bytes of choices and then the file.
+// Lists of ids or texts, and ground truth. An input is two bytes of choices and then the file.
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
@@ -30,6 +30,13 @@ bool read_list(std::string_view bytes, bool checks_copy) {
   return true;
 }
 
+bool read_texts(std::string_view bytes) {
+  return accepts([&] {
+    for (const std::string& line : datasets::read_lines(save(names[0], bytes)))
+      require(line.find_first_of("\r\n") == std::string::npos, "a line comes without its end");
+  });
+}
+
 bool read_truth(const std::filesystem::path& path, bool needs_all) {
   datasets::NeighborLists lists;
   if (!accepts(
@@ -51,8 +58,9 @@ bool read_truth(const std::filesystem::path& path, bool needs_all) {
 
 bool run(std::string_view input) {
   const std::string_view name = take_one_of(input, names);
-  const bool is_odd = take_byte(input) % 2 == 1;
-  return name == names[0] ? read_list(input, is_odd) : read_truth(save(name, input), is_odd);
+  const unsigned choice = take_byte(input) % 4;
+  if (name != names[0]) return read_truth(save(name, input), choice % 2 == 1);
+  return choice == 2 ? read_texts(input) : read_list(input, choice == 1);
 }
 
 template <class T>
