@@ -163,9 +163,12 @@ Effort search_effort(std::int64_t rows, std::int64_t dimension, std::int64_t que
 
 bool gpu_is_sooner(const Effort& effort, int threads, bool started) {
   // Seconds, from round figures measured on server cores and on an H100 behind PCIe.
-  const double on_cpu = (effort.products / 1.5e11 + effort.values / 2.5e8) / threads;
+  const double products = effort.products / 1.5e11;
+  const double unshared =
+      std::min(products, 3e-4);  // what waking the other threads and waiting for them costs
+  const double on_cpu = unshared + (products - unshared + effort.values / 2.5e8) / threads;
   const double allocation = std::min(2e-3, effort.kept / 5e9);
-  const double on_gpu = (started ? 5e-4 : 0.4) + allocation + effort.products / 2e14 +
+  const double on_gpu = (started ? 2.5e-4 : 0.4) + allocation + effort.products / 2e14 +
                         effort.values / std::min(8e9, 2e9 * threads);
   return on_gpu < on_cpu;
 }

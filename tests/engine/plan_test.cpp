@@ -157,6 +157,31 @@ TEST(Plan, AGpuIsStartedOnlyForWorkThatRepaysIt) {
   EXPECT_TRUE(engine::gpu_is_sooner(engine::search_effort(1'000'000, 128, -1), 16, false));
 }
 
+// The shapes of the comparison's suite `auto` where one device was over 1.3 times as quick as the other, with
+// an H100 and 16 cores.
+TEST(Plan, TheDeviceThatWasMeasuredToBeSoonerIsChosen) {
+  const auto takes_gpu = [](bool started, std::int64_t rows, std::int64_t dimension, std::int64_t queries) {
+    return engine::gpu_is_sooner(engine::search_effort(rows, dimension, queries), 16, started);
+  };
+  using Shapes = std::initializer_list<std::array<std::int64_t, 3>>;
+  for (const auto& [rows, dimension, queries] : Shapes{{100, 16, 10}, {1000, 128, 1}, {100'000, 128, 1}})
+    EXPECT_FALSE(takes_gpu(true, rows, dimension, queries)) << rows << " and " << queries;
+  for (const auto& [rows, dimension, queries] : Shapes{{1000, 128, 1000},
+                                                       {4000, 128, 7000},
+                                                       {256, 128, 100'000},
+                                                       {16'384, 8, 100'000},
+                                                       {4096, 128, 500'000},
+                                                       {100'000, 128, 1000},
+                                                       {100'000, 768, 100},
+                                                       {1'000'000, 128, 1},
+                                                       {1'000'000, 128, 100},
+                                                       {1'000'000, 128, 3000}})
+    EXPECT_TRUE(takes_gpu(true, rows, dimension, queries)) << rows << " and " << queries;
+  EXPECT_FALSE(takes_gpu(false, 10'000, 128, 100));
+  EXPECT_FALSE(takes_gpu(false, 1'000'000, 128, 1000));
+  EXPECT_TRUE(takes_gpu(false, 1'000'000, 128, 24'000));
+}
+
 TEST(Plan, MetricsThatAreNoProductHaveTheirOwnRungs) {
   using enum Precision;
   const auto of = [](Metric metric, Route route) { return rungs({1'000'000, 32, metric, route}, 100, 10); };
