@@ -13,7 +13,11 @@ endfunction()
 # `topic`_tests, in one process a device rather than one a test: the routes share the oracle's answers, and CUDA starts once.
 function(nearcode_add_device_tests topic)
   nearcode_add_test_binary(${topic}_tests ${ARGN})
-  add_test(NAME ${topic}_on_cpu COMMAND ${topic}_tests --gtest_filter=-Gpu*)
+  set(left_out Gpu*)
+  if(NEARCODE_SANITIZE)
+    string(APPEND left_out :*.Large*)  # each would take minutes
+  endif()
+  add_test(NAME ${topic}_on_cpu COMMAND ${topic}_tests --gtest_filter=-${left_out})
   add_test(NAME ${topic}_on_gpu COMMAND ${topic}_tests --gtest_filter=Gpu*)
   set_tests_properties(${topic}_on_gpu PROPERTIES SKIP_REGULAR_EXPRESSION "needs a GPU: ")
 endfunction()

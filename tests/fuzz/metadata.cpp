@@ -85,8 +85,7 @@ std::vector<std::string> seeds() {
           "\2opq32x4",
           "\2SQ8",
           "\3cuda:1",
-          "\4"
-          "1.5 GiB"};
+          "\0041.5 GiB"};
 }
 
 }  // namespace
