@@ -147,8 +147,10 @@ TEST_F(Files, FullDiskLeavesTheOlderFile) {
   const Names before = listing();
   for (const std::string name : {"o.hdf5", "o.csv", "o.bin"}) {
     const std::string older = content(name);
+    // HDF5 1.10 leaks the chunk that it fails to write.
+    const char* setting = name == "o.hdf5" ? "LSAN_OPTIONS=detect_leaks=0" : "";
     for (const int blocks : {1, 6, 300}) {
-      const std::string limit = fmt::format("ulimit -f {}; nearcode ", blocks);
+      const std::string limit = fmt::format("ulimit -f {}; {} nearcode ", blocks, setting);
       expect_failure(fmt::format("{}convert many.fbin {}", limit, name), 1, {"cannot write " + name});
       if (name != "o.csv") {
         expect_failure(fmt::format("{}search base.npy many.fbin -k 3 --truth {}", limit, name), 1,
