@@ -80,6 +80,7 @@ ListedRows list_rows(const Context& context, const Quantizer& quantizer, Held ro
     listing->rows = {backend->rows(), backend->rows().data == rows.view.data ? rows.owner : nullptr};
     return {listing, std::move(backend)};
   }
+  quantizer.check_sums(context, listing->coding);
   if (!options.keep_rows) {
     listing->rows = {{nullptr, ElementType::float32, 0, dimension}};
   } else if (options.borrow && !rows.view.device.is_cuda() && rows.view.column_stride == 1) {

@@ -1,6 +1,7 @@
 #include "index/lists/quantizer.hpp"
 
 #include <algorithm>
+#include <cmath>
 #include <numbers>
 
 #include "engine/pipeline.hpp"
@@ -31,6 +32,12 @@ void convert(const Site& site, const Batches::Batch& batch, double length, float
   engine::run(site, jobs::Normalize{batch.input, to, batch.bad, length});
 }
 
+/// Below this no row overflows: it is a centroid plus at most 256 codewords or steps, and a rotation
+/// lengthens a centroid's values at most 256 times.
+bool has_huge_value(const std::vector<float>& values) {
+  return std::ranges::any_of(values, [](float value) { return std::fabs(value) > 0x1p118F; });
+}
+
 }  // namespace
 
 Quantizer::Quantizer(const Context& context, Metric metric, std::int64_t dimension,
@@ -41,6 +48,7 @@ Quantizer::Quantizer(const Context& context, Metric metric, std::int64_t dimensi
   searched_parts_ = codec_->parts();
   searched_parts_.codebooks = codecs::scaled(searched_parts_.codebooks, scale);
   searched_centroids_ = codecs::scaled(centroids_, scale);
+  may_overflow_ = has_huge_value(searched_parts_.codebooks) || has_huge_value(searched_centroids_);
   if (searched_parts_.rotation.empty()) return;
   const std::vector<float> unturned = searched_centroids_;
   rotate(Site(context, Device::cpu()), unturned.data(), lists(), dimension, searched_parts_.rotation.data(),
@@ -82,6 +90,26 @@ Held Quantizer::decode(const Context& context, const Coding& coding) const {
   for (const std::int32_t list : coding.of_rows())
     row = std::transform(row, row + dimension_, &centroids_[list * dimension_], row, std::plus());
   return rows;
+}
+
+void Quantizer::check_sums(const Context& context, const Coding& coding) const {
+  if (!may_overflow_) return;
+  CodecParts unturned = searched_parts_;
+  unturned.rotation.clear();
+  if (unturned.spec.kind == CodecKind::opq) unturned.spec.kind = CodecKind::pq;
+  const Codec codec(std::move(unturned));
+  const Context host = context.with_device(Device::cpu());
+  std::vector<float> row(dimension_);
+  for (std::int64_t number = 0; number < coding.codes.view.rows; ++number) {
+    codec.decode(host, coding.codes.view.slice(number, 1), {row.data(), 1, dimension_});
+    for (std::int64_t column = 0; column < dimension_; ++column) {
+      const float centroid =
+          lists() > 0 ? searched_centroids_[coding.of_rows()[number] * dimension_ + column] : 0;
+      if (!std::isfinite(centroid + row[column]))
+        throw InvalidInput(
+            "a row's code decodes to a value beyond float32's range; a codec expects smaller values");
+    }
+  }
 }
 
 Held Quantizer::searched_queries(const Site& site, const Vectors& queries, const float* rotation) const {

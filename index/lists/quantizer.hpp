@@ -53,6 +53,9 @@ class Quantizer {
   [[nodiscard]] Vectors searched_centroids() const;
   [[nodiscard]] bool moves_queries() const { return normalizes() || !searched_parts_.rotation.empty(); }
 
+  /// Refuses codes whose rows, which are sums, pass float32's range there.
+  void check_sums(const Context& context, const Coding& coding) const;
+
   /// `rotation` is that of the parts, in the site's memory.
   [[nodiscard]] Held searched_queries(const Site& site, const Vectors& queries, const float* rotation) const;
 
@@ -65,6 +68,7 @@ class Quantizer {
   std::optional<Codec> codec_;
   CodecParts searched_parts_ = {};
   std::vector<float> searched_centroids_;  ///< empty without a codec
+  bool may_overflow_ = false;
 };
 
 /// Takes the number of a chunk's first row, and what a codec is to encode of it, in the site's memory.

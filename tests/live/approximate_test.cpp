@@ -240,6 +240,19 @@ TEST_P(Approximate, BadValuesAreRefusedByRow) {
   }
 }
 
+TEST_P(Approximate, ARowThatDecodesBeyondFloat32IsRefused) {
+  const Table centroid = table_of({{2.5e38}});
+  for (const char* spec : {"pq1x1", "opq1x1", "rq1x1"}) {
+    CodecParts parts{.spec = parse_codec(spec), .dimension = 1, .codebooks = {0, 1e38F}};
+    if (parts.spec.kind == CodecKind::opq) parts.rotation = {1};
+    Index index(context(), table_of({{2.6e38}}), {.lists = centroid.view(), .codec = Codec(parts)});
+    EXPECT_TRUE(throws<InvalidInput>([&] { index.add(context(), table_of({{3.4e38}})); },
+                                     {"decodes to a value beyond"}))
+        << spec;
+    EXPECT_EQ(search(context(), index, centroid, 2).ids, (Ids{0, -1})) << spec;
+  }
+}
+
 TEST_P(Approximate, AQueryThatOverflowsWhenRotatedIsNotSaidToHoldNaN) {
   const auto half = static_cast<float>(std::sqrt(0.5));
   const Codec codec({.spec = parse_codec("opq1x1"),
